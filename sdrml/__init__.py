@@ -1,0 +1,31 @@
+"""An associative memory for sparse binary codes, and small fast learners around it."""
+
+from typing import TYPE_CHECKING
+
+from sdrml._lazy import lazy_names
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from sdrml.encoders.flyhash import FlyHash as FlyHash
+    from sdrml.memory.sdr_map import SDRMap as SDRMap
+    from sdrml.memory.vector_memory import VectorMemory as VectorMemory
+    from sdrml.models.memory_classifier import MemoryClassifier as MemoryClassifier
+    from sdrml.storage import FileFormatError as FileFormatError
+    from sdrml.storage import load as load
+    from sdrml.storage import save as save
+    from sdrml.storage import verify as verify
+
+__all__, __getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "SDRMap": "memory.sdr_map",
+        "VectorMemory": "memory.vector_memory",
+        "FlyHash": "encoders.flyhash",
+        "MemoryClassifier": "models.memory_classifier",
+        "save": "storage",
+        "load": "storage",
+        "verify": "storage",
+        "FileFormatError": "storage",
+    },
+)

@@ -1,0 +1,49 @@
+"""Arrays laid out for the kernels."""
+
+import math
+import mmap
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sdrml._threads import map_chunks
+
+HUGE_PAGE = 2 << 20
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line. Large arrays ask for huge pages, and take memory only once written."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if n_bytes < HUGE_PAGE:
+        boundary, raw = 64, np.zeros(n_bytes + 64, np.uint8)
+    else:
+        # ACCESS_COPY makes the pages private: a forked child must not write to its parent's table.
+        pages = mmap.mmap(-1, n_bytes + HUGE_PAGE, access=mmap.ACCESS_COPY)
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            with suppress(OSError):  # a kernel built without huge pages
+                pages.madvise(mmap.MADV_HUGEPAGE)
+        boundary, raw = HUGE_PAGE, np.frombuffer(pages, np.uint8)
+    start = -raw.ctypes.data % boundary
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: np.ndarray, dtype: DTypeLike | None = None, n_threads: int | None = 1) -> np.ndarray:
+    copy = aligned_zeros(array.shape, dtype or array.dtype)
+    map_chunks(lambda a, b: np.copyto(copy[a:b], array[a:b]), len(array), copy[:1].nbytes / 4, n_threads)
+    return copy
+
+
+def kernel_ready(array: np.ndarray) -> np.ndarray:
+    """The array itself if it lies in mapped pages; else, as after unpickling, a writable aligned copy."""
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return np.asarray(array) if isinstance(owner, mmap.mmap) else aligned_copy(array)
+
+
+def grown(array: np.ndarray, n_rows: int) -> np.ndarray:
+    """A copy with zero rows added, up to `n_rows`."""
+    bigger = aligned_zeros((n_rows, *array.shape[1:]), array.dtype)
+    bigger[: len(array)] = array
+    return bigger

@@ -1,0 +1,65 @@
+"""Checks of settings, with one wording for their errors."""
+
+import functools
+import math
+import numbers
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+def check_int(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not low <= value <= high:
+        allowed = f"at least {low}" if high == math.inf else f"in {low}..{high}"
+        raise ValueError(f"{name}={value}, but it must be {allowed}")
+    return int(value)
+
+
+def check_real(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> float:
+    """Check for a finite number in an interval; `ends` gives its brackets, such as "(]"."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number = float(value)
+    on_open_end = (number == low and ends[0] == "(") or (number == high and ends[1] == ")")
+    if not (math.isfinite(number) and low <= number <= high) or on_open_end:
+        raise ValueError(f"{name}={value}, but it must be a finite number in {ends[0]}{low:g}, {high:g}{ends[1]}")
+    return number
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name}={value!r}, but it must be one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def format_bytes(n_bytes: float) -> str:
+    units = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    power = min(max(int(n_bytes).bit_length() - 1, 0) // 10, len(units) - 1)
+    return f"{n_bytes / 1024**power:,.{1 if power else 0}f} {units[power]}"
+
+
+@functools.cache
+def machine_memory() -> int:
+    """Bytes of physical memory, or the container's limit if that is less."""
+    import psutil
+
+    total: int = psutil.virtual_memory().total
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            total = min(total, int(Path(limit).read_text()))
+    return total
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The settings or the data ask for more memory than the machine has."""
+
+
+def check_fits(what: str, n_bytes: int) -> None:
+    if n_bytes > machine_memory():
+        raise TooLargeError(
+            f"{what} needs {format_bytes(n_bytes)} ({n_bytes:,} bytes), "
+            f"but this machine has {format_bytes(machine_memory())} of memory"
+        )

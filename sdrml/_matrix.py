@@ -1,0 +1,98 @@
+"""Bring a user's matrix into a form that `sdrml_ext.rows.Rows` reads, with no copy where none is needed."""
+
+from typing import Any
+
+import numpy as np
+
+from sdrml._buffers import aligned_copy, aligned_zeros
+from sdrml._threads import map_chunks
+from sdrml_ext.rows import KINDS, Rows
+
+Matrix = Any  # a 2-D ndarray or a canonical csr_array, of a dtype in KINDS
+
+
+def is_plain(X: Any) -> bool:
+    """Whether X needs no conversion, and so can skip scikit-learn's slower checks."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in KINDS and X.size > 0 and X.flags.aligned
+
+
+def as_matrix(X: Any, n_threads: int | None, min_rows: int = 1) -> Matrix:
+    """Check that X is a 2-D table of finite numbers."""
+    if not is_plain(X):
+        X = _convert(X, min_rows)
+    if X.dtype.kind == "f":
+        rows = Rows(X)
+        found = map_chunks(rows.first_not_finite, X.shape[0], row_size(X) / 2, n_threads)
+        if max(found, default=-1) >= 0:
+            raise _not_finite(X, min(row for row in found if row >= 0))
+    return X
+
+
+def row_size(X: Matrix) -> float:
+    """Values stored per row."""
+    return float(X.shape[1] if isinstance(X, np.ndarray) else X.nnz / max(X.shape[0], 1))
+
+
+def to_float32(X: Matrix, n_threads: int | None, shift: np.ndarray | None = None) -> np.ndarray:
+    """A dense copy of `X - shift`."""
+    rows, out = Rows(X, shift), aligned_zeros(X.shape)
+    map_chunks(lambda a, b: rows.read(a, out[a:b]), X.shape[0], X.shape[1], n_threads)
+    return out
+
+
+def copied(X: Matrix, n_threads: int | None) -> Matrix:
+    return aligned_copy(X, n_threads=n_threads) if isinstance(X, np.ndarray) else X.copy()
+
+
+def sample_rows(X: Matrix, n_rows: int, rng: np.random.Generator) -> Matrix:
+    """Up to `n_rows` rows, drawn without replacement."""
+    return X if X.shape[0] <= n_rows else X[np.sort(rng.choice(X.shape[0], n_rows, replace=False))]
+
+
+def column_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, in float64."""
+    if not isinstance(X, np.ndarray):
+        values = X.data.astype(np.float64)
+        mean = np.bincount(X.indices, values, X.shape[1]) / X.shape[0]
+        squares = np.bincount(X.indices, (values - mean[X.indices]) ** 2, X.shape[1])
+        zeros = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
+        return mean, np.sqrt((squares + zeros * mean**2) / X.shape[0])
+    first = np.array(X[0], np.float64)
+    sums = Rows(X, first).column_sums() / X.shape[0]
+    return first + sums[0], np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 0))
+
+
+def far_offsets(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray | None:
+    """The means to take off before a cast to float32: only those that dwarf the spread, so zeros stay zeros."""
+    shift = np.where(np.abs(mean) > 100 * deviation, mean, 0.0)
+    return shift if shift.any() else None
+
+
+def _convert(X: Any, min_rows: int) -> Matrix:
+    from scipy.sparse import csr_array
+    from sklearn.utils import check_array
+
+    X = check_array(X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, ensure_min_samples=min_rows)
+    if isinstance(X, np.ndarray):
+        if X.dtype.kind not in "biuf":
+            X = X.astype(np.float64)
+        return np.require(X.view(np.uint8) if X.dtype == bool else X, _kernel_dtype(X.dtype), "A")
+    X = csr_array(X, dtype=_kernel_dtype(X.dtype))
+    X.check_format()
+    if not X.has_canonical_format:
+        X = X.astype(np.float64)  # a copy, in which repeated entries can add up without overflow
+        X.sum_duplicates()
+    return X
+
+
+def _kernel_dtype(dtype: np.dtype) -> np.dtype:
+    if dtype in KINDS:
+        return dtype
+    return np.dtype(np.uint8 if dtype.kind == "b" else np.float32 if dtype.itemsize <= 2 else np.float64)
+
+
+def _not_finite(X: Matrix, row: int) -> ValueError:
+    values = X[row] if isinstance(X, np.ndarray) else X[[row]].toarray()[0]
+    column = int(np.argmin(np.abs(values) <= np.finfo(np.float32).max))
+    value = "NaN" if np.isnan(values[column]) else values[column]
+    return ValueError(f"X[{row}, {column}] is {value}, but every value must be finite and within float32's range")

@@ -1,0 +1,66 @@
+"""The base of every object that can be saved, and shared between threads."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from sdrml._threads import ReadWriteLock
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Owner = TypeVar("Owner", bound="Persistent")
+
+
+class Persistent:
+    """Its state is its `__dict__`, whose names are part of the file format. The lock lives outside it."""
+
+    __slots__ = ("__dict__", "__weakref__", "_lock", "_read_only")
+    _lock: ReadWriteLock
+    _read_only: bool
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        self = super().__new__(cls)
+        self._lock = ReadWriteLock()
+        self._read_only = False
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Persistent.__new__, (type(self),), self._lock.read(self.__getstate__)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `sdrml.load` opens. If the save fails, an older file at `path` stays whole."""
+        from sdrml.storage import save
+
+        save(self, path)
+
+    def _check_writable(self) -> None:
+        if self._read_only:
+            raise ValueError(f"this {type(self).__name__} is read-only; load it with mmap=False to change it")
+
+
+def reads(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:
+    """Mark a method that may run beside other readers, but not beside a writer."""
+
+    @functools.wraps(method)
+    def locked(self: Owner, /, *args: P.args, **options: P.kwargs) -> T:
+        return self._lock.read(method, self, *args, **options)
+
+    return locked
+
+
+def writes(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:
+    """Mark a method that changes the object, and so runs alone."""
+
+    @functools.wraps(method)
+    def locked(self: Owner, /, *args: P.args, **options: P.kwargs) -> T:
+        self._check_writable()
+        return self._lock.write(method, self, *args, **options)
+
+    return locked

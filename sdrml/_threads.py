@@ -1,0 +1,158 @@
+"""The one thread pool, over kernels that release the GIL, and the lock that guards shared objects."""
+
+import functools
+import os
+import signal
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from sdrml._checks import check_int
+
+T = TypeVar("T")
+
+MAX_THREADS = 256
+# Work is in nanoseconds, roughly. Waking a thread costs some 50,000; Ctrl-C is seen between chunks.
+MIN_CHUNK_WORK = 150_000
+MAX_CHUNK_WORK = 20_000_000
+
+_pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="sdrml")
+_blas_lock = threading.RLock()
+_locks: "weakref.WeakSet[ReadWriteLock]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's threads, so forget them and what they held."""
+    global _pool, _blas_lock
+    _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="sdrml")
+    _blas_lock = threading.RLock()
+    for lock in _locks:
+        lock.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def thread_count(n_threads: int | None) -> int:
+    """Resolve `n_threads`. None is every core that the process may use, or OMP_NUM_THREADS if that is less."""
+    if n_threads is not None:
+        return check_int("n_threads", n_threads, 1, MAX_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets it in its workers
+    return min(cores, MAX_THREADS, int(limit) if limit.isdecimal() and int(limit) else cores)
+
+
+@contextmanager
+def helpers(task: Callable[[], None], n_helpers: int, stop: Callable[[], None]) -> Iterator[None]:
+    """Run `task` on other threads during the block; afterwards call `stop` and wait for them."""
+    futures: list[Future[None]] = []
+    try:
+        with suppress(RuntimeError):  # no new threads, as at interpreter exit: the caller works alone
+            for _ in range(n_helpers):
+                futures.append(_pool.submit(task))
+        yield
+    finally:
+        stop()
+        started = [future for future in futures if not future.cancel()]
+        wait(started)
+    for future in started:
+        future.result()
+
+
+def map_chunks(task: Callable[[int, int], T], n_items: int, item_work: float, n_threads: int | None) -> list[T]:
+    """Return `task(start, stop)` for consecutive chunks of `range(n_items)`.
+
+    `item_work` is a rough time per item in nanoseconds. Small jobs stay on the calling thread.
+    """
+    work = n_items * item_work
+    if work < 2 * MIN_CHUNK_WORK or n_items < 2:
+        return [task(0, n_items)] if n_items else []
+    n_threads = thread_count(n_threads)
+    chunk_work = min(max(work / (4 * n_threads), MIN_CHUNK_WORK), MAX_CHUNK_WORK)
+    n_chunks = min(n_items, n_threads * -int(-work // (chunk_work * n_threads)))
+    results: list[Any] = [None] * n_chunks
+    waiting = list(reversed(range(n_chunks)))
+
+    def drain() -> None:
+        while True:
+            try:
+                i = waiting.pop()
+            except IndexError:
+                return
+            results[i] = task(n_items * i // n_chunks, n_items * (i + 1) // n_chunks)
+
+    with helpers(drain, min(n_threads, n_chunks) - 1, waiting.clear):
+        drain()
+    return results
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread: its idle threads spin against ours, and its sums depend on their number."""
+    with _blas_lock, _blas().limit(limits=1):
+        yield
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C until a short block ends, so that it cannot leave an object half changed."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
+
+
+class ReadWriteLock:
+    """Many readers or one writer. A waiting writer holds back new readers, so it cannot starve.
+
+    A reader may read again, and a writer may read or write again.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+        _locks.add(self)
+
+    def reset(self) -> None:
+        self._gate = threading.RLock()
+        self._readers: dict[int, Any] = {}
+
+    def read(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Return `task(*args, **options)`, run while no other thread writes."""
+        reader = threading.get_ident()
+        if reader in self._readers:
+            return task(*args, **options)
+        busy = threading.Lock()
+        try:
+            with busy:
+                with self._gate:
+                    self._readers[reader] = busy
+                return task(*args, **options)
+        finally:
+            self._readers.pop(reader, None)
+
+    def write(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Return `task(*args, **options)`, run alone."""
+        with self._gate:
+            for busy in self._readers.copy().values():
+                with busy:
+                    pass
+            return task(*args, **options)

@@ -1,0 +1,159 @@
+"""Turn codes and ids, in any form that users have them, into checked arrays for the kernels."""
+
+import sys
+from collections.abc import Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdrml_ext.codes import copy_checked
+
+RESERVED_ID = -(2**31)
+"""The one int32 that is no id: it marks an empty cell."""
+
+
+class Codes(NamedTuple):
+    """Code i is bits[offsets[i]:offsets[i + 1]]. The arrays are our own, so they stay as checked."""
+
+    bits: np.ndarray
+    offsets: np.ndarray
+
+    @property
+    def n_codes(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def mean_pairs(self) -> float:
+        """Pairs per code; an underestimate if lengths differ."""
+        sdr_len = len(self.bits) / max(self.n_codes, 1)
+        return max(sdr_len * (sdr_len - 1) / 2, 1)
+
+
+def as_codes(sdr_list: Any, sdr_size: int, min_len: int = 0) -> Codes:
+    """Check codes given as a 2-D array, ragged lists, a sparse matrix, a boolean mask or one 1-D code."""
+    source, offsets = _flatten(sdr_list, sdr_size)
+    if source.dtype.kind != "i" or source.itemsize < 4 or not source.dtype.isnative or not source.flags.aligned:
+        source = _whole_numbers(source, offsets, sdr_size)
+    bits = np.empty(len(source), np.int32)
+    row = copy_checked(source, offsets, bits, sdr_size, min_len)
+    if row < 0:
+        return Codes(bits, offsets)
+    code = source[offsets[row] : offsets[row + 1]]
+    outside = code[(code < 0) | (code >= sdr_size)]
+    if len(outside):
+        raise _out_of_range(row, outside[0], sdr_size)
+    if len(code) < min_len:
+        raise ValueError(f"sdr_list[{row}] has {len(code)} ON bits, but a stored code needs at least {min_len}")
+    values, counts = np.unique(code, return_counts=True)
+    raise ValueError(
+        f"sdr_list[{row}] has bit {values[counts.argmax()]} more than once; "
+        "give each ON bit's position once, or a mask of dtype bool"
+    )
+
+
+def as_ids(sdr_id_list: Any, n_codes: int) -> np.ndarray:
+    ids = np.atleast_1d(np.asarray(sdr_id_list))
+    if ids.ndim != 1:
+        raise ValueError(f"sdr_id_list must be a flat list of ids, but it has shape {ids.shape}")
+    if len(ids) != n_codes:
+        raise ValueError(f"sdr_id_list has {len(ids)} ids, but sdr_list has {n_codes} codes")
+    row = _first_not_whole(ids, RESERVED_ID + 1, 2**31 - 1)
+    if row is not None:
+        raise ValueError(
+            f"sdr_id_list[{row}] is {ids[row : row + 1].tolist()[0]!r}, but an id is a whole number in "
+            f"{RESERVED_ID + 1}..{2**31 - 1} (int32; {RESERVED_ID} is reserved)"
+        )
+    return ids.astype(np.int32)
+
+
+def _out_of_range(row: int, bit: Any, sdr_size: int) -> ValueError:
+    return ValueError(f"sdr_list[{row}] has bit {bit}, but sdr_size={sdr_size} allows 0..{sdr_size - 1}")
+
+
+def _first_not_whole(values: np.ndarray, low: int, high: int) -> int | None:
+    """The position of the first value that is not a whole number in low..high."""
+    if values.dtype.kind in "iu":
+        if len(values) == 1 and low <= values.item() <= high:
+            return None
+        good = (values >= low) & (values <= high)
+    elif values.dtype.kind == "f":
+        wide = values.astype(np.float64)
+        good = (wide >= low) & (wide <= high) & (wide == np.floor(wide))
+    else:
+        good = np.array([_is_number(v) and low <= v <= high and v == int(v) for v in values.tolist()], bool)
+    return None if good.all() else int(good.argmin())
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+
+
+def _whole_numbers(source: np.ndarray, offsets: np.ndarray, sdr_size: int) -> np.ndarray:
+    position = _first_not_whole(source, 0, sdr_size - 1)
+    if position is None:
+        return source.astype(np.int32)
+    row = int(np.searchsorted(offsets, position, side="right")) - 1
+    value = source[position : position + 1].tolist()[0]
+    if _is_number(value) and value % 1 == 0:
+        raise _out_of_range(row, value, sdr_size)
+    raise ValueError(f"sdr_list[{row}] has {value!r}, but a bit position is a whole number")
+
+
+def _flatten(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
+    if type(sdr_list) is not np.ndarray:
+        sparse = sys.modules.get("scipy.sparse")  # whoever has a sparse matrix has imported it
+        if sparse and sparse.issparse(sdr_list):
+            return _flatten_sparse(sdr_list, sdr_size)
+        if not hasattr(sdr_list, "__array__"):
+            return _flatten_lists(sdr_list, sdr_size)
+    array = np.asarray(sdr_list)
+    if array.ndim == 1 and array.dtype == object and len(array) and isinstance(array[0], Sized):
+        return _flatten_lists(array, sdr_size)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"sdr_list must be one code or a list of codes, but it has shape {array.shape}")
+    n_codes, width = array.shape if array.ndim == 2 else (min(len(array), 1), len(array))
+    if array.dtype.kind != "b":
+        offsets = np.arange(0, array.size + 1, width, np.int64) if width else np.zeros(n_codes + 1, np.int64)
+        return array.ravel(), offsets
+    _check_width(width, sdr_size)
+    on = np.flatnonzero(array)
+    return on % width, np.searchsorted(on, np.arange(n_codes + 1) * width).astype(np.int64)
+
+
+def _flatten_lists(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(sdr_list, str | bytes) or not hasattr(sdr_list, "__iter__"):
+        raise TypeError(f"sdr_list must be one code or a list of codes, not {type(sdr_list).__name__}")
+    rows = list(sdr_list)
+    if rows and not hasattr(rows[0], "__iter__"):
+        rows = [rows]
+    for i, row in enumerate(rows):
+        try:
+            code = np.asarray(list(row) if isinstance(row, set | frozenset) else row)
+        except ValueError:  # lists of unequal depth
+            code = np.empty(())
+        if code.ndim != 1 or code.dtype.kind in "SU":
+            raise ValueError(f"sdr_list[{i}] is not a flat list of bit positions")
+        if code.dtype.kind == "b":
+            _check_width(len(code), sdr_size)
+            code = np.flatnonzero(code)
+        rows[i] = code
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    return np.concatenate([row for row in rows if len(row)] or [np.empty(0, np.int32)]), offsets
+
+
+def _flatten_sparse(matrix: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
+    _check_width(matrix.shape[-1], sdr_size)
+    matrix = matrix.reshape(-1, sdr_size).tocsr()
+    if not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+    offsets = matrix.indptr.astype(np.int64)
+    if matrix.dtype.kind == "f" and (position := _first_not_whole(matrix.data, -(2**53), 2**53)) is not None:
+        row = np.searchsorted(offsets, position, side="right") - 1
+        raise ValueError(f"sdr_list[{row}] has the fractional value {matrix.data[position]}, but a code is binary")
+    return np.ascontiguousarray(matrix.indices[: offsets[-1]]), offsets
+
+
+def _check_width(width: int, sdr_size: int) -> None:
+    if width != sdr_size:
+        raise ValueError(f"a mask or sparse matrix of codes needs sdr_size={sdr_size} columns, but this has {width}")

@@ -1,0 +1,209 @@
+"""Nearest neighbours among numbered rows: candidates from an SDRMap, then exact distances."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdrml._buffers import aligned_zeros, grown, kernel_ready
+from sdrml._persistent import Persistent
+from sdrml._threads import map_chunks, uninterrupted
+from sdrml.encoders.flyhash import FlyHash
+from sdrml.memory.matches import Matches
+from sdrml.memory.sdr_map import SDRMap
+from sdrml_ext import fingerprints, neighbours
+
+SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as quick as the map
+SCAN_CELLS = 1 << 19
+FIT_ROWS = 8192
+MORE_CROWDED = 1.3  # refit when codes share bits this much more than they did just after the last fit
+
+
+class Design(NamedTuple):
+    """How an index uses its map."""
+
+    sdr_len: int  # bits stored per row
+    cue_len: int  # bits per query; more than were stored, so that a noisy copy still covers them
+    n_components: int
+    n_candidates: int
+    writes_per_slot: float  # sets sdr_size, and with it the time of a query
+    cells_per_write: float  # sets slot_size, and with it how much is overwritten
+
+    def geometry(self, n_rows: int) -> tuple[int, int]:
+        """sdr_size and slot_size for this many rows."""
+        writes = n_rows * math.comb(self.sdr_len, 2)
+        sdr_size = int(np.clip(64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, 8192))
+        return sdr_size, 8 * math.ceil(writes * self.cells_per_write / math.comb(sdr_size, 2) / 8)
+
+
+class NeighbourIndex(Persistent):
+    """float32 vectors in rows that the owner numbers. The owner also does the locking.
+
+    A small index is scanned. A larger one fits an encoder and keeps its rows in a map, which is
+    rebuilt when it has taken as many changes as it was sized for, or when the data has drifted
+    so far that codes crowd onto few bits. Crowded slots can still lose a row, so each row is
+    also filed under a fingerprint of its values, which an equal query always finds.
+
+    `scan_rows` is the size up to which no map is built; None picks it by cost.
+    """
+
+    def __init__(self, n_features: int, design: Design, seed: int, scan_rows: int | None = None) -> None:
+        self.design = design
+        self.seed = seed
+        self.scan_rows = max(SCAN_ROWS, SCAN_CELLS // n_features) if scan_rows is None else scan_rows
+        self.vectors = np.zeros((0, n_features), np.float32)
+        self.held = np.zeros(0, np.uint8)
+        self.n_held = self.n_used = 0  # rows from n_used on have never been held
+        self.heads, self.links = np.zeros(1, np.uint32), np.zeros((0, 3), np.uint32)
+        self.encoder: FlyHash | None = None
+        self.map: SDRMap | None = None
+        self.codes = np.zeros((0, design.sdr_len), np.uint16)
+        self.sized_for = self.changes = self.next_check = 0
+        self.crowding = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"design": tuple(self.design)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"design": Design(*state["design"])})
+        for name in ("vectors", "held", "heads", "links", "codes"):
+            setattr(self, name, kernel_ready(state[name]))
+
+    @property
+    def room(self) -> int:
+        return len(self.vectors)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.vectors, self.held, self.heads, self.links, self.codes)
+        return sum(array.nbytes for array in arrays) + (self.map.nbytes if self.map else 0)
+
+    def reserve(self, room: int) -> None:
+        """Make room for rows 0..room - 1."""
+        bigger = {name: grown(getattr(self, name), room) for name in ("vectors", "held", "codes")}
+        heads, links = aligned_zeros((2 * room,), np.uint32), aligned_zeros((room, 3), np.uint32)
+        fingerprints.link(heads, links, bigger["vectors"], self._held_rows())
+        vars(self).update(bigger, heads=heads, links=links)
+
+    def encode(self, vectors: np.ndarray, n_threads: int | None, cues: bool = False) -> list[Any]:
+        """The codes to store, and with `cues` also the codes to query with; None for each while there is no map."""
+        lengths = [self.design.sdr_len, self.design.cue_len][: 1 + cues]
+        return self.encoder._encode(vectors, lengths, n_threads) if self.encoder else [None] * len(lengths)
+
+    def put(self, rows: np.ndarray, vectors: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
+        """Hold vectors, with their codes from `encode`, in distinct int32 rows. Call `maintain` afterwards."""
+        self.drop(rows[self.held[rows] != 0], n_threads)
+        self.vectors[rows] = vectors
+        self.held[rows] = 1
+        self.n_held += len(rows)
+        self.n_used = max(self.n_used, int(rows.max(initial=-1)) + 1)
+        fingerprints.link(self.heads, self.links, self.vectors, rows)
+        if self.map:
+            self.codes[rows] = codes
+            self.map.n_threads = n_threads
+            self.map.store(rows, codes)
+            self.changes += len(rows)
+
+    def append(self, vectors: np.ndarray, n_threads: int | None) -> None:
+        """Hold vectors in the next rows and maintain the map. If that fails, none of them stays."""
+        first = self.n_used
+        rows = np.arange(first, first + len(vectors), dtype=np.int32)
+        if rows[-1] >= self.room:
+            self.reserve(max(first + len(rows), 2 * first))
+        codes = self.encode(vectors, n_threads)[0]
+        try:
+            with uninterrupted():
+                self.put(rows, vectors, codes, n_threads)
+            self.maintain(n_threads)
+        except BaseException:
+            self.drop(rows[self.held[rows] != 0], n_threads)
+            self.n_used = first
+            raise
+
+    def drop(self, rows: np.ndarray, n_threads: int | None) -> None:
+        """Let go of distinct rows that are held."""
+        if not len(rows):
+            return
+        self.held[rows] = 0
+        self.n_held -= len(rows)
+        fingerprints.unlink(self.heads, self.links, rows)
+        if self.map:
+            self.map.n_threads = n_threads
+            self.map.remove(rows, self.codes[rows].astype(np.int32))
+
+    def maintain(self, n_threads: int | None) -> None:
+        """Build or rebuild the map if it is due. The cost per change stays constant on average."""
+        if self.map is None:
+            due = self.n_held > self.scan_rows
+        else:
+            due = self.n_held > self.sized_for or (self.changes >= self.sized_for and self.n_held > 0)
+            if not due and self.changes >= self.next_check:
+                self.next_check = self.changes + max(self.n_held // 8, 512)
+                due = _crowding(self.codes[self._held_rows()], self.map.sdr_size) > MORE_CROWDED * self.crowding
+        if due:
+            self._rebuild(n_threads)
+
+    def hits(self, queries: np.ndarray, max_ids: int, n_threads: int | None) -> Matches:
+        """The rows whose codes agree most with each query's, with no distance computed."""
+        assert self.map and self.encoder
+        cues = self.encoder._encode(queries, [self.design.cue_len], n_threads)[0]
+        return self.map._query(cues, max_ids, n_threads=n_threads)
+
+    def search(
+        self, queries: np.ndarray, k: int, n_threads: int | None, bound: float = math.inf, cues: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's k nearest rows with squared distance up to `bound`, and those distances; padded with -1, inf."""
+        rows, squared = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+        n_candidates = max(self.design.n_candidates, 4 * k)
+
+        def rescore(a: int, b: int, ends: np.ndarray, candidates: np.ndarray, more: np.ndarray) -> None:
+            part = (queries[a:b], ends, candidates, more, bound, rows[a:b], squared[a:b])
+            neighbours.rescore(self.vectors, self.held, *part)
+
+        def scan(a: int, b: int) -> None:
+            found = np.empty((b - a, k), np.int32)
+            neighbours.scan(self.vectors[: self.n_used], self.held[: self.n_used], queries[a:b], bound, found)
+            rescore(a, b, np.zeros(b - a + 1, np.int64), found[0], found)
+
+        def recall(a: int, b: int) -> None:
+            assert self.map
+            matches = self.hits(queries[a:b], n_candidates, 1) if cues is None else self.map._query(cues[a:b], n_candidates)
+            equal = np.empty((b - a, k + 1), np.int32)
+            fingerprints.look_up(self.heads, self.links, queries[a:b], equal)
+            rescore(a, b, matches.offsets, matches.ids, equal)
+            if bound == math.inf and rows[a:b, -1].min() < 0:  # the map knew too few rows to fill the answer
+                for short in a + np.flatnonzero(rows[a:b, -1] < 0):
+                    scan(short, short + 1)
+
+        if self.map is None or n_candidates > self.n_used // 8:
+            work = 16 * self.n_used * (self.vectors.shape[1] + 4) / 30
+            map_chunks(lambda a, b: scan(16 * a, min(16 * b, len(queries))), -(-len(queries) // 16), work, n_threads)
+        else:
+            map_chunks(recall, len(queries), 20_000 + 200 * n_candidates, n_threads)
+        return rows, squared
+
+    def _held_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.held[: self.n_used]).astype(np.int32)
+
+    def _rebuild(self, n_threads: int | None) -> None:
+        """Fit and fill a new map beside the old one, which stays in use if this fails."""
+        design, rng = self.design, np.random.default_rng(self.seed)
+        rows = rng.permutation(self._held_rows())  # so that no run of similar rows overwrites an earlier one
+        sdr_size, slot_size = design.geometry(self.room)
+        encoder = FlyHash(
+            sdr_size, design.sdr_len, n_components=design.n_components, random_state=self.seed, n_threads=n_threads
+        ).fit(self.vectors[rows[:FIT_ROWS]])
+        new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0]
+        new_map = SDRMap(sdr_size, slot_size, n_threads)
+        new_map.store(rows, new_codes[rows])
+        crowding = _crowding(new_codes[rows], sdr_size)
+        with uninterrupted():
+            self.codes[: self.n_used] = new_codes
+            self.encoder, self.map, self.crowding = encoder, new_map, crowding
+            self.sized_for, self.changes, self.next_check = self.room, 0, max(self.n_held // 8, 512)
+
+
+def _crowding(codes: np.ndarray, sdr_size: int) -> float:
+    """How often two codes share a bit, relative to codes whose bits are used evenly."""
+    counts = np.bincount(codes[:: len(codes) // 65536 + 1].ravel(), minlength=sdr_size).astype(np.float64)
+    return float(sdr_size * np.sum(counts * (counts - 1)) / max(counts.sum() ** 2, 1))

@@ -1,0 +1,161 @@
+"""The associative memory: ids written under every pair of a code's bits."""
+
+from typing import Any
+
+import numpy as np
+
+from sdrml._buffers import aligned_zeros, kernel_ready
+from sdrml._checks import check_fits, check_int
+from sdrml._persistent import Persistent, reads, writes
+from sdrml._threads import MIN_CHUNK_WORK, map_chunks, thread_count, uninterrupted
+from sdrml.memory.codes import Codes, as_codes, as_ids
+from sdrml.memory.matches import Matches
+from sdrml_ext import recall, table
+
+MAX_SDR_SIZE = 65536  # slot numbers fit in 32 bits
+ALL_IDS = 2**31 - 1
+PAIRS_PER_ROUND = 1 << 23  # threads meet this often in a store, so Ctrl-C is seen
+
+
+def table_bytes(sdr_size: int, slot_size: int) -> int:
+    return sdr_size * (sdr_size - 1) // 2 * slot_size * 4
+
+
+def check_geometry(sdr_size: int, slot_size: int) -> tuple[int, int]:
+    sdr_size, slot_size = check_int("sdr_size", sdr_size, 2), check_int("slot_size", slot_size, 1)
+    check_fits(f"a table of sdr_size={sdr_size} and slot_size={slot_size}", table_bytes(sdr_size, slot_size))
+    return check_int("sdr_size", sdr_size, 2, MAX_SDR_SIZE), check_int("slot_size", slot_size, 1, 2**31 - 1)
+
+
+class SDRMap(Persistent):
+    """A fixed-size memory from sparse binary codes to int32 ids, which recalls from part of a code.
+
+    Each pair of bits owns a slot of `slot_size` cells. `store` writes an id into one cell of each
+    of its code's slots, over whatever was there, so old items fade as the table fills. A query
+    counts how often each id stands in the cue's slots. Threads may share a map: a query sees all
+    of another thread's write or none of it.
+
+    Codes come as a 2-D integer array, ragged lists, a SciPy sparse matrix, a boolean mask or one
+    1-D code. An id is any int32 but -2**31.
+
+    Parameters
+    ----------
+    sdr_size : number of bits, ON or not. The table grows with its square.
+    slot_size : cells per slot. Capacity, memory and query time grow in step with it.
+    n_threads : None is every core that the process may use.
+    """
+
+    def __init__(self, sdr_size: int = 2048, slot_size: int = 64, n_threads: int | None = None) -> None:
+        sdr_size, slot_size = check_geometry(sdr_size, slot_size)
+        thread_count(n_threads)
+        self.n_threads = n_threads
+        self._sdr_size = sdr_size
+        self._table = aligned_zeros((sdr_size * (sdr_size - 1) // 2, slot_size), np.uint32)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        n_slots = self._sdr_size * (self._sdr_size - 1) // 2
+        check_int("sdr_size", self._sdr_size, 2, MAX_SDR_SIZE)
+        if self._table.dtype != np.uint32 or self._table.ndim != 2 or len(self._table) != n_slots or not self.slot_size:
+            raise ValueError(f"a table of shape {self._table.shape} does not fit sdr_size={self._sdr_size}")
+        self._table = kernel_ready(self._table)
+
+    @property
+    def sdr_size(self) -> int:
+        return self._sdr_size
+
+    @property
+    def slot_size(self) -> int:
+        return self._table.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes in the table. Pages that were never written are not resident."""
+        return self._table.nbytes
+
+    @property
+    def fill(self) -> float:
+        """The share of cells that hold an id. Reads the whole table."""
+        cells = self._table.ravel()
+        counts = self._lock.read(map_chunks, lambda a, b: np.count_nonzero(cells[a:b]), len(cells), 0.5, self.n_threads)
+        return float(sum(counts) / len(cells))
+
+    def __repr__(self) -> str:
+        return f"SDRMap(sdr_size={self.sdr_size}, slot_size={self.slot_size})"
+
+    def store(self, sdr_id_list: Any, sdr_list: Any) -> None:
+        """Write each id under its code of two or more bits, in order. A refused call stores nothing."""
+        self._write(sdr_id_list, sdr_list, remove=False)
+
+    def remove(self, sdr_id_list: Any, sdr_list: Any) -> None:
+        """Clear the cells of each code that still hold its id."""
+        self._write(sdr_id_list, sdr_list, remove=True)
+
+    @reads
+    def query(self, sdr_list: Any, max_ids: int = 4, min_hits: int = 1) -> Matches:
+        """For each cue, the best `max_ids` ids that have at least `min_hits`."""
+        max_ids = min(check_int("max_ids", max_ids, 1), ALL_IDS)
+        min_hits = min(check_int("min_hits", min_hits, 1), ALL_IDS)
+        return self._query(sdr_list, max_ids, min_hits, self.n_threads)
+
+    def queryExtended(self, sdr_list: Any, min_hits: int = 4) -> Matches:
+        """For each cue, every id that has at least `min_hits`."""
+        return self.query(sdr_list, ALL_IDS, min_hits)
+
+    query_extended = queryExtended
+
+    def merge(self, other: "SDRMap") -> None:
+        """Take in another map's items, as if they had been stored after this map's own."""
+        if not isinstance(other, SDRMap):
+            raise TypeError(f"can only merge an SDRMap, not {type(other).__name__}")
+        if other._table.shape != self._table.shape:
+            raise ValueError(f"cannot merge {other!r} into {self!r}: sdr_size and slot_size must be the same")
+        self._check_writable()
+        if other is self:
+            return
+        cells, newer = self._table.ravel(), other._table.ravel()
+        job = (map_chunks, lambda a, b: table.overlay(cells[a:b], newer[a:b]), len(cells), 0.5, self.n_threads)
+        # Locks are taken in one order, so a.merge(b) beside b.merge(a) cannot deadlock.
+        if id(self) < id(other):
+            self._lock.write(other._lock.read, *job)
+        else:
+            other._lock.read(self._lock.write, *job)
+
+    @writes
+    def clear(self) -> None:
+        """Forget everything."""
+        cells = self._table.ravel()
+        map_chunks(lambda a, b: cells[a:b].fill(0), len(cells), 0.5, self.n_threads)
+
+    def _query(self, sdr_list: Any, max_ids: int, min_hits: int = 1, n_threads: int | None = 1) -> Matches:
+        cues = as_codes(sdr_list, self._sdr_size)
+
+        def chunk(start: int, stop: int) -> Matches:
+            ends, found = recall.query(self._table, cues.bits, cues.offsets[start : stop + 1], max_ids, min_hits)
+            return Matches(ends, found[0], found[1])
+
+        if cues.n_codes < 2:
+            return chunk(0, cues.n_codes)
+        return Matches.concatenate(map_chunks(chunk, cues.n_codes, cues.mean_pairs * (20 + self.slot_size), n_threads))
+
+    @writes
+    def _write(self, sdr_id_list: Any, sdr_list: Any, remove: bool) -> None:
+        codes = as_codes(sdr_list, self._sdr_size, min_len=2)
+        ids = as_ids(sdr_id_list, codes.n_codes)
+        step = int(PAIRS_PER_ROUND / codes.mean_pairs) + 1
+        for start in range(0, len(ids), step):
+            self._write_round(ids[start : start + step], Codes(codes.bits, codes.offsets[start:][: step + 1]), remove)
+
+    def _write_round(self, ids: np.ndarray, codes: Codes, remove: bool) -> None:
+        work = 4 * int(codes.offsets[-1] - codes.offsets[0]) ** 2 / len(ids)
+        if work < 2 * MIN_CHUNK_WORK:
+            table.write(self._table, ids, codes.bits, codes.offsets, remove, 0, 1)
+            return
+        n_parts = min(thread_count(self.n_threads), int(work / MIN_CHUNK_WORK))
+
+        def parts(start: int, stop: int) -> None:
+            for part in range(start, stop):
+                table.write(self._table, ids, codes.bits, codes.offsets, remove, part, n_parts)
+
+        with uninterrupted():  # or a code would be left with only some parts' slots written
+            map_chunks(parts, n_parts, work / n_parts, n_parts)

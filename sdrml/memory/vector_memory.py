@@ -1,0 +1,237 @@
+"""A sliding window of vectors under keys, searched by cosine similarity."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sdrml._checks import check_fits, check_int, check_real
+from sdrml._estimator import RandomState, draw_seed
+from sdrml._matrix import Matrix, as_matrix
+from sdrml._persistent import Persistent, reads, writes
+from sdrml._threads import map_chunks, thread_count, uninterrupted
+from sdrml.encoders.reduction import product
+from sdrml.memory.index import Design, NeighbourIndex
+from sdrml.memory.keys import Key, KeyRing, as_keys
+from sdrml.memory.matches import Neighbours
+from sdrml.memory.sdr_map import table_bytes
+from sdrml_ext import neighbours
+from sdrml_ext.rows import Rows
+
+DESIGN = Design(sdr_len=16, cue_len=28, n_components=64, n_candidates=24, writes_per_slot=8, cells_per_write=1.5)
+GROWTH = 4
+BATCH_CELLS = 1 << 21  # values that are converted, and stored without interruption, at a time
+DEDUPLICATE_ROWS = 256  # rows that are compared with each other exactly
+
+
+class VectorMemory(Persistent):
+    """Holds the newest `capacity` vectors under string or 64-bit keys, and finds the most similar ones.
+
+    It needs no training. Candidates come from an SDRMap and are re-scored exactly, so every
+    similarity is a true cosine, and a held vector is always found by an equal query. Near copies
+    are found with high probability; distant neighbours may be missed.
+
+    X is (n_samples, n_features), dense or sparse, or one 1-D vector. No row may be all zeros.
+    """
+
+    def __init__(self, capacity: int, *, random_state: RandomState = 0, n_threads: int | None = None) -> None:
+        thread_count(n_threads)
+        self.n_threads = n_threads
+        self._keys = KeyRing(check_int("capacity", capacity, 1, 2**31 - 1))
+        self._seed = draw_seed(random_state)
+        self._index: NeighbourIndex | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_keys": self._keys.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        capacity, by_row, *rows = state["_keys"]
+        super().__setstate__(state | {"_keys": KeyRing(capacity, by_row.copy(), *rows)})
+
+    @property
+    def capacity(self) -> int:
+        return self._keys.capacity
+
+    @property
+    def n_features(self) -> int | None:
+        """The length of the vectors, which the first `add` sets."""
+        return self._index.vectors.shape[1] if self._index else None
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes allocated for vectors, map and keys. It stops growing once the memory is full."""
+        return self._lock.read(lambda: self._keys.nbytes + (self._index.nbytes if self._index else 0))
+
+    @reads
+    def __len__(self) -> int:
+        return len(self._keys.rows)
+
+    @reads
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys.rows
+
+    def __repr__(self) -> str:
+        return f"<VectorMemory of {len(self):,} vectors, capacity {self.capacity:,}>"
+
+    @reads
+    def keys(self) -> list[Key]:
+        """The held keys, oldest first."""
+        return list(self._keys.rows)
+
+    @writes
+    def add(self, keys: Any, X: Any) -> None:
+        """Store each row under its key. A known key is replaced, and becomes the newest."""
+        keys, X = self._check_pairs(keys, X)
+        step = max(BATCH_CELLS // max(X.shape[1], 128), 1)
+        for start in range(0, len(keys), step):
+            some, vectors = keys[start : start + step], self._unit_vectors(X, start, step)
+            index = self._index_with_room(X.shape[1], len(keys) - start)
+            codes = index.encode(vectors, self.n_threads)[0]
+            with uninterrupted():
+                self._put(list(map(self._keys.place, some)), some, vectors, codes)
+            index.maintain(self.n_threads)
+
+    @writes
+    def remove(self, keys: Any) -> int:
+        """Forget these keys, and return how many of them were held."""
+        keys = as_keys(keys)
+        with uninterrupted():
+            rows = self._keys.release(keys)
+            if self._index:
+                self._index.drop(rows, self.n_threads)
+        return len(rows)
+
+    @reads
+    def search(self, X: Any, k: int = 1, min_similarity: float | None = None) -> Neighbours:
+        """For each row, up to k keys and their cosine similarities, best first.
+
+        With `min_similarity`, an empty row means that nothing so similar was found.
+        """
+        k, least = min(check_int("k", k, 1), max(len(self), 1)), _check_similarity(min_similarity)
+        X = self._check_vectors(X)
+        step = max(BATCH_CELLS // max(X.shape[1], k), 1)
+        parts = []
+        for start in range(0, X.shape[0] if self._index else 0, step):
+            assert self._index
+            rows, squared = self._index.search(self._unit_vectors(X, start, step), k, self.n_threads, _bound(least))
+            parts.append(_neighbours(self._keys.by_row[rows], squared, least))
+        return Neighbours.concatenate(parts) if parts else _nothing(X.shape[0])
+
+    @writes
+    def deduplicate(self, keys: Any, X: Any, min_similarity: float = 0.9) -> Neighbours:
+        """Store the rows that are new, and name the earlier key of those that are not.
+
+        As if row by row: a row whose best match reaches `min_similarity` gets that key and
+        similarity, and is not stored. Any other row is stored under its key, and its result is empty.
+        """
+        least = check_real("min_similarity", min_similarity, -1, 1)
+        keys, X = self._check_pairs(keys, X)
+        parts: list[Neighbours] = []
+        start, step = 0, DEDUPLICATE_ROWS
+        while start < len(keys):
+            parts.append(self._deduplicate_some(keys[start : start + step], self._unit_vectors(X, start, step), least))
+            start += len(parts[-1])
+            step = min(2 * len(parts[-1]), DEDUPLICATE_ROWS)
+        return Neighbours.concatenate(parts) if parts else _nothing(0)
+
+    def _deduplicate_some(self, keys: list[Key], vectors: np.ndarray, least: float) -> Neighbours:
+        """Handle the rows up to the first one whose match an earlier row has evicted or replaced."""
+        index = self._index_with_room(vectors.shape[1], len(keys))
+        codes, cues = index.encode(vectors, self.n_threads, cues=True)
+        rows, squared = (found[:, 0] for found in index.search(vectors, 1, self.n_threads, _bound(least), cues))
+        neighbours.first_of_kind(vectors, product(vectors, vectors.T, self.n_threads), _bound(least), rows, squared)
+        matched = self._keys.by_row[rows.clip(0)]
+        new: dict[int, int] = {}  # from a position in this batch to its row
+        occupant: dict[int, int] = {}  # the reverse, as things stand
+        n_done = 0
+        with uninterrupted():
+            for row in rows.tolist():
+                if row in occupant or (row < -1 and occupant[new[-2 - row]] != -2 - row):
+                    break
+                if row == -1:
+                    new[n_done] = self._keys.place(keys[n_done])
+                    occupant[new[n_done]] = n_done
+                n_done += 1
+            stored = list(new)
+            self._put(list(new.values()), [keys[i] for i in stored], vectors[stored], _take(codes, stored))
+        index.maintain(self.n_threads)
+        matched, within = matched[:n_done].astype(self._keys.by_row.dtype), rows[:n_done] < -1
+        matched[within] = np.array([keys[-2 - row] for row in rows[:n_done][within]], matched.dtype)
+        return _neighbours(matched[:, None], squared[:n_done, None], least)
+
+    def _put(self, rows: list[int], keys: list[Key], vectors: np.ndarray, codes: np.ndarray | None) -> None:
+        assert self._index
+        self._keys.admit(keys)
+        if len(set(rows)) < len(rows):  # a row given out twice belongs to its last key
+            last = sorted({row: i for i, row in enumerate(rows)}.values())
+            rows, keys, vectors, codes = [rows[i] for i in last], [keys[i] for i in last], vectors[last], _take(codes, last)
+        places = np.array(rows, np.int32)
+        self._keys.by_row[places] = np.array(keys, self._keys.by_row.dtype)
+        self._index.put(places, vectors, codes, self.n_threads)
+
+    def _index_with_room(self, n_features: int, n_more: int) -> NeighbourIndex:
+        if self._index is None:
+            full = self.capacity * 4 * n_features + table_bytes(*DESIGN.geometry(self.capacity))
+            check_fits(f"a full VectorMemory of {self.capacity:,} vectors of {n_features:,} features", full)
+            self._index = NeighbourIndex(n_features, DESIGN, self._seed)
+        wanted = min(len(self._keys.rows) + n_more, self.capacity)
+        if wanted > self._index.room:
+            room = self.capacity
+            while room // GROWTH >= max(wanted, 64):  # so that the last step lands on the capacity
+                room //= GROWTH
+            with uninterrupted():
+                self._index.reserve(room)
+                self._keys.reserve(room)
+        return self._index
+
+    def _check_pairs(self, keys: Any, X: Any) -> tuple[list[Key], Matrix]:
+        keys, X = as_keys(keys), self._check_vectors(X)
+        if len(keys) != X.shape[0]:
+            raise ValueError(f"keys has {len(keys)} entries, but X has {X.shape[0]} rows")
+        return keys, X
+
+    def _check_vectors(self, X: Any) -> Matrix:
+        if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:
+            X = X if hasattr(X, "tocsr") else np.asarray(X)
+            if X.ndim == 1:
+                X = X.reshape(1, -1) if X.shape[0] else np.empty((0, self.n_features or 1))
+        X = as_matrix(X, self.n_threads, min_rows=0)
+        if X.shape[1] != (self.n_features or X.shape[1]):
+            raise ValueError(f"X has {X.shape[1]} features, but this memory holds vectors of {self.n_features}")
+        if (row := Rows(X).first_zero()) >= 0:
+            raise ValueError(f"X[{row}] is all zeros, so it has no direction and no cosine similarity")
+        return X
+
+    def _unit_vectors(self, X: Matrix, start: int, n_rows: int) -> np.ndarray:
+        rows, out = Rows(X), np.empty((min(n_rows, X.shape[0] - start), X.shape[1]), np.float32)
+
+        def chunk(a: int, b: int) -> None:
+            rows.read(start + a, out[a:b])
+            neighbours.normalize(out[a:b])
+
+        map_chunks(chunk, len(out), X.shape[1] / 2, self.n_threads)
+        return out
+
+
+def _check_similarity(min_similarity: float | None) -> float:
+    return -1.0 if min_similarity is None else check_real("min_similarity", min_similarity, -1, 1)
+
+
+def _bound(least: float) -> float:
+    """For unit vectors, squared distance = 2 - 2 cos. The margin is half a float32 step of the cosine."""
+    return math.inf if least == -1 else 2 - 2 * least + 6e-8
+
+
+def _take(codes: np.ndarray | None, positions: list[int]) -> np.ndarray | None:
+    return None if codes is None else codes[positions]
+
+
+def _neighbours(keys: np.ndarray, squared: np.ndarray, least: float) -> Neighbours:
+    found = squared < math.inf
+    offsets = np.zeros(len(found) + 1, np.int64)
+    np.cumsum(found.sum(axis=1), out=offsets[1:])
+    return Neighbours(offsets, keys[found], np.maximum(1 - squared[found] / 2, np.float32(least)))
+
+
+def _nothing(n_rows: int) -> Neighbours:
+    return Neighbours(np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))

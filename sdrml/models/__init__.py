@@ -1,0 +1,15 @@
+"""The classifiers and the ranker."""
+
+from typing import TYPE_CHECKING
+
+from sdrml._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from sdrml.models.memory_classifier import MemoryClassifier as MemoryClassifier
+
+__all__, __getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "MemoryClassifier": "memory_classifier",
+    },
+)

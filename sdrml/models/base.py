@@ -1,0 +1,51 @@
+"""What the classifiers share: labels of any type, which may arrive at any time."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from sdrml._estimator import Estimator
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: np.ndarray
+
+    def _check_y(self, y: Any, n_samples: int, reset: bool, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Add the labels in `y` and `classes` to `classes_`, which stays sorted.
+
+        Returns each sample's int32 class index, and the new index of each class known before.
+        """
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
+            y = column_or_1d(y, warn=True)
+        if len(y) != n_samples:
+            raise ValueError(f"X has {n_samples} rows, but y has {len(y)} labels")
+        known = None if reset else self.classes_
+        if known is not None and classes is None and _is_text(known) == _is_text(y):
+            indices = np.searchsorted(known, y).clip(max=len(known) - 1) if y.dtype != object else None
+            if indices is not None and (known[indices] == y).all():
+                return indices.astype(np.int32), np.arange(len(known))
+        groups = [_distinct(labels) for labels in (y, classes, known) if labels is not None]
+        if len({_is_text(group) for group in groups}) > 1:
+            raise ValueError(f"labels mix text and numbers, such as {groups[0][0]!r} and {groups[-1][0]!r}")
+        self.classes_ = np.unique(np.concatenate(groups))
+        moved = np.searchsorted(self.classes_, self.classes_[:0] if known is None else known)
+        return np.searchsorted(self.classes_, y).astype(np.int32), moved
+
+
+def _is_text(labels: np.ndarray) -> bool:
+    return labels.dtype.kind in "US" or (labels.dtype == object and isinstance(labels[0], str))
+
+
+def _distinct(labels: Any) -> np.ndarray:
+    try:
+        distinct = np.unique(labels)
+    except TypeError:
+        raise ValueError("labels must be all text or all numbers, with none missing") from None
+    if distinct.dtype.kind not in "biuU":
+        check_classification_targets(np.repeat(distinct, 3))  # repeated, or many classes draw a warning
+    return distinct

@@ -1,0 +1,259 @@
+"""Dense and sparse products in float32.
+
+Every entry of a product is summed in the order of its terms, whatever the shapes. So a row's
+result does not depend on its batch, on threads, or on whether its zeros were skipped. BLAS does
+not promise that, and its calls cost too much for the small products of a training step.
+"""
+
+from libc.string cimport memcpy, memset
+
+from sdrml_ext.simd cimport (
+    LANES, compress, compress_positions, i32, intp, mask_nonzero, prefetch, require, transpose_4x4, vf, vf_all,
+    vf_fma, vf_load, vf_store, vf_sum,
+)
+
+cdef enum:
+    SPAN = 13  # vectors that sum_rows keeps in registers
+    TILE_ROWS = 6  # matmul keeps TILE_ROWS x 2 vectors in registers
+    PANEL = 2 * LANES
+    DEPTH = 256  # rows of a packed panel, which stays in the first-level cache
+    BAND = 192  # rows of `a` that stay in the second-level cache
+
+
+cdef inline void sum_span(float* out, const float* start, Terms row, const float* weights, intp step, intp last,
+                          int n_vectors) noexcept nogil:
+    """sum_rows for n_vectors vectors of columns. The final one begins at `last`, and may overlap."""
+    cdef vf total[SPAN]
+    cdef vf value
+    cdef const float* source
+    cdef intp j
+    cdef int v
+    for v in range(n_vectors):
+        total[v] = vf_load(start + (v * LANES if v < n_vectors - 1 else last)) if start else vf_all(0)
+    for j in range(row.n):
+        source = weights + (row.positions[j] if row.positions else j) * step
+        value = vf_all(row.values[j])
+        for v in range(n_vectors):
+            total[v] = vf_fma(value, vf_load(source + (v * LANES if v < n_vectors - 1 else last)), total[v])
+    for v in range(n_vectors):
+        vf_store(out + (v * LANES if v < n_vectors - 1 else last), total[v])
+
+
+cdef void sum_narrow(float* out, const float* start, Terms row, const float* weights, intp step,
+                     intp width) noexcept nogil:
+    cdef intp j, column
+    cdef float lanes[LANES]
+    cdef vf total
+    for column in range(width):
+        total = vf_all(start[column] if start else 0)
+        for j in range(row.n):
+            total = vf_fma(
+                vf_all(row.values[j]), vf_all(weights[(row.positions[j] if row.positions else j) * step + column]), total
+            )
+        vf_store(lanes, total)
+        out[column] = lanes[0]
+
+
+cdef void sum_rows(float* out, const float* start, Terms row, const float* weights, intp step,
+                   intp width) noexcept nogil:
+    """out = start + the sum of value * weights[position]. `start` may be NULL, but not `out` itself."""
+    cdef intp first, last, n_vectors, column = 0, left = (width + LANES - 1) // LANES
+    cdef const float* begin
+    if width < LANES:
+        sum_narrow(out, start, row, weights, step, width)
+        return
+    while left:
+        n_vectors = SPAN if left >= SPAN else 8 if left >= 8 else 6 if left == 7 else left
+        first = min(column, width - LANES)
+        last = min(column + (n_vectors - 1) * LANES, width - LANES) - first
+        begin = start + first if start else NULL
+        if n_vectors == SPAN:
+            sum_span(out + first, begin, row, weights + first, step, last, SPAN)
+        elif n_vectors == 8:
+            sum_span(out + first, begin, row, weights + first, step, last, 8)
+        elif n_vectors == 6:
+            sum_span(out + first, begin, row, weights + first, step, last, 6)
+        elif n_vectors == 5:
+            sum_span(out + first, begin, row, weights + first, step, last, 5)
+        elif n_vectors == 4:
+            sum_span(out + first, begin, row, weights + first, step, last, 4)
+        elif n_vectors == 3:
+            sum_span(out + first, begin, row, weights + first, step, last, 3)
+        elif n_vectors == 2:
+            sum_span(out + first, begin, row, weights + first, step, last, 2)
+        else:
+            sum_span(out + first, begin, row, weights + first, step, last, 1)
+        column += n_vectors * LANES
+        left -= n_vectors
+
+
+cdef inline void tile(float* out, intp out_step, const float* start, intp start_step, Strided a, const float* panel,
+                      intp depth, int n_rows, int n_vectors) noexcept nogil:
+    cdef vf total[TILE_ROWS][2]
+    cdef vf value
+    cdef intp j
+    cdef int r, v
+    for r in range(n_rows):
+        for v in range(n_vectors):
+            total[r][v] = vf_load(start + r * start_step + v * LANES)
+    for j in range(depth):
+        for r in range(n_rows):
+            value = vf_all(a.data[r * a.row_step + j * a.column_step])
+            for v in range(n_vectors):
+                total[r][v] = vf_fma(value, vf_load(panel + j * PANEL + v * LANES), total[r][v])
+    for r in range(n_rows):
+        for v in range(n_vectors):
+            vf_store(out + r * out_step + v * LANES, total[r][v])
+
+
+cdef inline void any_tile(float* out, intp out_step, const float* start, intp start_step, Strided a,
+                          const float* panel, intp depth, intp n_rows, int n_vectors) noexcept nogil:
+    if n_rows == TILE_ROWS:
+        tile(out, out_step, start, start_step, a, panel, depth, TILE_ROWS, n_vectors)
+    elif n_rows == 4:
+        tile(out, out_step, start, start_step, a, panel, depth, 4, n_vectors)
+    elif n_rows == 2:
+        tile(out, out_step, start, start_step, a, panel, depth, 2, n_vectors)
+    else:
+        tile(out, out_step, start, start_step, a, panel, depth, 1, n_vectors)
+
+
+cdef inline void copy_columns(float* out, const float* source, intp width) noexcept nogil:
+    """Copy up to PANEL floats without a library call."""
+    cdef intp done = 0
+    cdef int size, shift
+    for shift in range(6):
+        size = 32 >> shift
+        if size <= PANEL and width & size:
+            memcpy(out + done, source + done, size * sizeof(float))
+            done += size
+
+
+cdef void panel_product(float* out, intp out_step, const float* start, Strided a, const float* panel, intp m,
+                        intp width, intp depth) noexcept nogil:
+    """out = start + a @ panel, or out += a @ panel with no `start`, for `width` <= PANEL columns."""
+    cdef float edge[TILE_ROWS * PANEL]
+    cdef intp r, n_rows, step = PANEL if width % LANES else out_step
+    cdef float* target
+    if width % LANES and not start:
+        memset(edge, 0, sizeof(edge))
+    while m:
+        n_rows = 4 if m == 8 else TILE_ROWS if m >= TILE_ROWS else 4 if m >= 4 else min(m, 2)
+        target = out
+        if width % LANES:
+            target = edge
+            for r in range(0 if start else n_rows):
+                copy_columns(edge + r * PANEL, out + r * out_step, width)
+        if width > LANES:
+            any_tile(target, step, start if start else target, 0 if start else step, a, panel, depth, n_rows, 2)
+        else:
+            any_tile(target, step, start if start else target, 0 if start else step, a, panel, depth, n_rows, 1)
+        for r in range(n_rows if width % LANES else 0):
+            copy_columns(out + r * out_step, edge + r * PANEL, width)
+        out += n_rows * out_step
+        a.data += n_rows * a.row_step
+        m -= n_rows
+
+
+cdef inline void pack(float* panel, Strided b, intp width, intp depth) noexcept nogil:
+    cdef intp j
+    if width < PANEL:
+        memset(panel, 0, depth * PANEL * sizeof(float))
+    if b.column_step != 1:
+        transpose(panel, PANEL, b.data, b.column_step, width, depth)
+    elif width == PANEL:
+        for j in range(depth):
+            prefetch(b.data + j * b.row_step + PANEL)
+            vf_store(panel + j * PANEL, vf_load(b.data + j * b.row_step))
+            vf_store(panel + j * PANEL + LANES, vf_load(b.data + j * b.row_step + LANES))
+    else:
+        for j in range(depth):
+            copy_columns(panel + j * PANEL, b.data + j * b.row_step, width)
+
+
+cdef void matmul(float* out, intp out_step, const float* start, Strided a, Strided b, intp m, intp n,
+                 intp k) noexcept nogil:
+    """out (m, n) = start (n,) + a (m, k) @ b (k, n), for k >= 1. `start` may be NULL; one step of `b` is 1."""
+    cdef vf aligned[2 * DEPTH]
+    cdef float* panel = <float*>aligned
+    cdef float first[PANEL]
+    cdef intp i, j, column, width, depth = (k - 1) // ((k - 1) // DEPTH + 1) + 1
+    if m < 3 and a.column_step == 1 and b.column_step == 1:
+        for i in range(m):
+            sum_rows(out + i * out_step, start, terms(NULL, a.data + i * a.row_step, k), b.data, b.row_step, n)
+        return
+    for i from 0 <= i < m by BAND:
+        j = 0
+        while j < k:
+            for column from 0 <= column < n by PANEL:
+                width = min(<intp>PANEL, n - column)
+                memset(first, 0, sizeof(first))
+                if start:
+                    copy_columns(first, start + column, width)
+                pack(panel, strided(b.data + j * b.row_step + column * b.column_step, b.row_step, b.column_step),
+                     width, min(depth, k - j))
+                panel_product(
+                    out + i * out_step + column, out_step, NULL if j else &first[0],
+                    strided(a.data + i * a.row_step + j * a.column_step, a.row_step, a.column_step),
+                    panel, min(<intp>BAND, m - i), width, min(depth, k - j),
+                )
+            j += depth
+
+
+cdef void transpose(float* out, intp out_step, const float* source, intp step, intp m, intp n) noexcept nogil:
+    """out (n, m) = the transpose of source (m, n)."""
+    cdef intp band, i, j, r, whole_m = m - m % 4, whole_n = n - n % 4
+    for band in range(0, whole_m, 16):
+        for j in range(0, whole_n, 4):
+            for i in range(band, min(band + 16, whole_m), 4):
+                transpose_4x4(out + j * out_step + i, out_step, source + i * step + j, step)
+    for r in range(m):
+        for j in range(whole_n if r < whole_m else 0, n):
+            out[j * out_step + r] = source[r * step + j]
+
+
+cdef intp nonzeros(const float* dense, intp n, i32* positions, float* values) noexcept nogil:
+    """List the entries that are not zero, and count them. Both outputs need room for n."""
+    cdef intp i, count = 0
+    cdef unsigned mask
+    for i from 0 <= i < n - LANES + 1 by LANES:
+        mask = mask_nonzero(dense + i)
+        compress_positions(positions + count, <i32>i, mask)
+        count += compress(values + count, dense + i, mask)
+    for i in range(n - n % LANES, n):
+        positions[count] = <i32>i
+        values[count] = dense[i]
+        count += dense[i] != 0
+    return count
+
+
+cdef float dot(const float* a, const float* b, intp n) noexcept nogil:
+    cdef vf total = vf_all(0)
+    cdef float rest = 0
+    cdef intp i
+    for i from 0 <= i < n - LANES + 1 by LANES:
+        total = vf_fma(vf_load(a + i), vf_load(b + i), total)
+    for i in range(n - n % LANES, n):
+        rest += a[i] * b[i]
+    return vf_sum(total) + rest
+
+
+cdef Strided view(const float[:, :] matrix):
+    cdef intp size = sizeof(float)
+    return strided(&matrix[0, 0], matrix.strides[0] // size, matrix.strides[1] // size if matrix.shape[1] > 1 else 1)
+
+
+def product(const float[:, :] a, const float[:, :] b, float[:, ::1] out):
+    """out = a @ b, for matrices that are not empty. `b` is in C or Fortran order."""
+    require(a.shape[0] == out.shape[0] > 0 and b.shape[1] == out.shape[1] > 0 and a.shape[1] == b.shape[0] > 0)
+    cdef Strided left = view(a), right = view(b)
+    require(right.column_step == 1 or right.row_step == 1 or b.shape[0] == 1)
+    with nogil:
+        matmul(&out[0, 0], out.shape[1], NULL, left, right, out.shape[0], out.shape[1], a.shape[1])
+
+
+def transposed(const float[:, ::1] source, float[:, ::1] out):
+    """out = source.T"""
+    require(source.shape[0] == out.shape[1] > 0 and source.shape[1] == out.shape[0] > 0)
+    with nogil:
+        transpose(&out[0, 0], out.shape[1], &source[0, 0], source.shape[1], source.shape[0], source.shape[1])

@@ -1,0 +1,263 @@
+"""Count the ids in a cue's slots, exactly. Cues must have passed `codes.copy_checked`.
+
+Most ids stand in only one of the slots. So each is first counted in a small hashed filter, whose
+buckets can only overestimate, and only the ids in high buckets are then counted exactly.
+"""
+
+from libc.string cimport memcpy, memset
+
+from sdrml_ext.arena cimport Arena
+from sdrml_ext.simd cimport LANES, compress, i32, i64, intp, mask_nonzero, prefetch, u16, u32, u64
+from sdrml_ext.slots cimport cell_value, longest_row, pair_slots
+from sdrml_ext.topk cimport sort_smallest
+
+import numpy as np
+
+# A bucket cannot exceed the number of values, so the narrow counter serves up to 65,535 of them.
+ctypedef fused counter:
+    u16
+    u32
+
+cdef enum:
+    LINE = 16  # cells in a cache line
+    RUN = 16  # values counted between prefetches
+
+cdef struct Work:
+    const u32* table
+    intp slot_size
+    u32* values  # the occupied cells of the cue's slots
+    u32* buckets  # each value's bucket in the filter
+    u32* survivors
+    void* counts  # the filter
+    u32* maxima
+    u64* tally  # open addressing: hits << 32 | value
+    u64* ranked  # ~hits << 32 | value, so ascending order is best first
+    const u32** lines  # the next cue's cache lines, fetched while this cue is counted
+    const u32** next_line
+    const u32** last_line
+
+
+cdef inline int bits_for(intp n) noexcept nogil:
+    """log2 of the hash table size for n entries."""
+    cdef int n_bits = 6
+    while (<intp>1 << n_bits) < 2 * n and n_bits < 32:
+        n_bits += 1
+    return n_bits
+
+
+cdef void list_lines(Work* w, const u32* slots, intp n_slots) noexcept nogil:
+    cdef intp i, line, slot_size = w.slot_size, per_slot = (slot_size + LINE - 1) // LINE
+    cdef const u32* slot
+    cdef const u32* table = w.table
+    cdef const u32** lines = w.lines
+    per_slot += LINE % slot_size != 0 and slot_size % LINE != 0 or <size_t>table % 64 != 0
+    for i in range(n_slots):
+        slot = table + slots[i] * slot_size
+        for line in range(per_slot):
+            lines[i * per_slot + line] = slot + min(line * LINE, slot_size - 1)
+    w.next_line = lines
+    w.last_line = lines + n_slots * per_slot
+
+
+cdef inline const u32** fetch(const u32** line, const u32** last) noexcept nogil:
+    """Prefetch one line, if any is left. A burst would overflow the CPU's queue and be dropped."""
+    if line < last:
+        prefetch(line[0])
+        line += 1
+    return line
+
+
+cdef intp gather(Work* w, const u32* slots, intp n_slots, intp leave) noexcept nogil:
+    """Copy the occupied cells to `values`, and count them. Prefetches all but `leave` of the lines."""
+    cdef intp i, cell, n = 0, slot_size = w.slot_size, whole = slot_size - slot_size % LINE
+    cdef const u32* table = w.table
+    cdef const u32* slot
+    cdef u32* values = w.values
+    cdef const u32** line = w.next_line
+    cdef const u32** goal
+    cdef intp pace = (max(w.last_line - line - leave, 0) << 16) // max(n_slots, 1)
+    cdef int part
+    for i in range(n_slots):
+        slot = table + slots[i] * slot_size
+        goal = w.next_line + ((i + 1) * pace >> 16)
+        for cell from 0 <= cell < whole by LINE:
+            line = fetch(line, goal)
+            for part in range(LINE // LANES):
+                n += compress(values + n, slot + cell + part * LANES, mask_nonzero(slot + cell + part * LANES))
+        while line < goal:
+            line = fetch(line, goal)
+        for cell from whole <= cell < slot_size - LANES + 1 by LANES:
+            n += compress(values + n, slot + cell, mask_nonzero(slot + cell))
+        for cell in range(slot_size - slot_size % LANES, slot_size):
+            values[n] = slot[cell]
+            n += slot[cell] != 0
+    w.next_line = line
+    return n
+
+
+cdef void fill_filter(Work* w, counter* counts, intp n, int n_bits) noexcept nogil:
+    cdef intp i, j, whole = n - n % RUN
+    cdef const u32** line = w.next_line
+    cdef const u32** last = w.last_line
+    cdef const u32* values = w.values
+    cdef u32* buckets = w.buckets
+    memset(counts, 0, sizeof(counter) << n_bits)
+    for i in range(n):
+        buckets[i] = (values[i] * <u32>0x9E3779B1U) >> (32 - n_bits)
+    for i from 0 <= i < whole by RUN:
+        line = fetch(line, last)
+        for j in range(RUN):
+            counts[buckets[i + j]] += 1
+    for i in range(whole, n):
+        counts[buckets[i]] += 1
+    w.next_line = line
+
+
+cdef intp sift(Work* w, const counter* counts, intp n, counter cut) noexcept nogil:
+    """List the values whose bucket reaches `cut` in `survivors`, and count them."""
+    cdef intp i, j, kept = 0, whole = n - n % RUN
+    cdef const u32** line = w.next_line
+    cdef const u32** last = w.last_line
+    cdef const u32* buckets = w.buckets
+    cdef u32* survivors = w.survivors
+    for i from 0 <= i < whole by RUN:
+        line = fetch(line, last)
+        for j in range(RUN):
+            survivors[kept] = <u32>(i + j)
+            kept += counts[buckets[i + j]] >= cut
+    for i in range(whole, n):
+        survivors[kept] = <u32>i
+        kept += counts[buckets[i]] >= cut
+    w.next_line = line
+    return kept
+
+
+cdef u32 likely_cut(const counter* counts, intp size, intp k, counter* maxima) noexcept nogil:
+    """Estimate the k-th highest bucket from the maxima of interleaved groups of buckets."""
+    cdef intp i, j, n_groups = min(size, <intp>1 << bits_for(2 * min(k, size)))
+    cdef u32 reached, middle, low = 0, high = 64
+    memset(maxima, 0, n_groups * sizeof(counter))
+    for i in range(size // n_groups):
+        for j in range(n_groups):
+            maxima[j] = max(maxima[j], counts[i * n_groups + j])
+    while high - low > 1:
+        middle = (low + high) >> 1
+        reached = 0
+        for j in range(n_groups):
+            reached += maxima[j] >= middle
+        low = middle if reached >= k else low
+        high = high if reached >= k else middle
+    return low
+
+
+cdef intp count_exactly(Work* w, intp n_survivors, u32 min_hits) noexcept nogil:
+    """Fill `ranked` with the surviving ids that have `min_hits`, and count them."""
+    cdef int n_bits = bits_for(n_survivors + min(3 * n_survivors, 1024))  # sparse, so probes rarely collide
+    cdef u32 value, at, mask = <u32>((<u64>1 << n_bits) - 1)
+    cdef u64 entry
+    cdef u64* tally = w.tally
+    cdef u32* survivors = w.survivors
+    cdef intp i, n = 0
+    memset(tally, 0, sizeof(u64) << n_bits)
+    for i in range(n_survivors):
+        value = w.values[survivors[i]]
+        at = (value * <u32>0x85EBCA6BU) >> (32 - n_bits)
+        while (tally[at] != 0) & (<u32>tally[at] != value):
+            at = (at + 1) & mask
+        entry = (tally[at] | value) + (<u64>1 << 32)
+        tally[at] = entry
+        survivors[n] = at
+        n += entry >> 32 == min_hits
+    for i in range(n):
+        w.ranked[i] = tally[survivors[i]] ^ <u64>0xFFFFFFFF00000000ULL
+    return n
+
+
+cdef intp best_ids(Work* w, counter* counts, intp n, intp max_ids, u32 min_hits) noexcept nogil:
+    """Rank the best of the n values in `ranked`, and count them."""
+    if n < min_hits:
+        return 0
+    cdef int n_bits = bits_for(n)
+    cdef intp found
+    cdef u32 cut, floor, last
+    fill_filter(w, counts, n, n_bits)
+    # Chance company raises a bucket a little above its best id, so cut a little below the estimate.
+    # Below 3, the hits of three shared bits, the filter lets most values through.
+    cut = likely_cut(counts, <intp>1 << n_bits, max_ids, <counter*>w.maxima)
+    cut = <u32>max(<i64>min_hits, <i64>cut - 3, min(<i64>cut - 1, 3))
+    while True:
+        floor = max(min_hits, cut // 2 + 1)
+        found = count_exactly(w, sift(w, counts, n, <counter>cut), floor)
+        sort_smallest(w.ranked, found, min(found, max_ids))
+        # Every id with `cut` hits survived, so the answer is exact if its last id has that many.
+        last = ~<u32>(w.ranked[max_ids - 1] >> 32) if found >= max_ids else max(min_hits, floor - 1)
+        if last >= cut:
+            return min(found, max_ids)
+        cut = last
+
+
+cdef inline intp load_cue(const i32[::1] bits, const i64[::1] offsets, intp row, i32* code, u32* slots) noexcept nogil:
+    if row >= offsets.shape[0] - 1 or offsets[row + 1] == offsets[row]:
+        return 0
+    memcpy(code, &bits[offsets[row]], (offsets[row + 1] - offsets[row]) * sizeof(i32))
+    return pair_slots(code, offsets[row + 1] - offsets[row], slots)
+
+
+def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, intp max_ids, u32 min_hits,
+          bint count=True):
+    """Returns (ends, found): cue i owns the columns ends[i]:ends[i + 1] of `found`, whose rows are ids and hits.
+
+    With `count` false the slots are read and nothing is found: the floor for a query's time.
+    """
+    cdef intp n_cues = offsets.shape[0] - 1, longest = longest_row(offsets)
+    cdef intp most_slots = longest * (longest - 1) // 2, most = most_slots * table.shape[1]
+    cdef intp row, i, n_slots, n_next, n_values = 0, n, total = 0, hash_size = <intp>1 << bits_for(most)
+    if most >= <intp>1 << 31:
+        raise ValueError(f"a cue of {longest} bits reads {most:,} cells; the limit is 2,147,483,647")
+    cdef Arena arena = Arena()
+    cdef i32* code = <i32*>arena.take(longest * sizeof(i32))
+    cdef u32* slots = <u32*>arena.take(most_slots * sizeof(u32))
+    cdef u32* next_slots = <u32*>arena.take(most_slots * sizeof(u32))
+    cdef Work w
+    w.table = &table[0, 0]
+    w.slot_size = table.shape[1]
+    w.values = <u32*>arena.take(most * sizeof(u32))
+    w.buckets = <u32*>arena.take(most * sizeof(u32))
+    w.survivors = <u32*>arena.take(most * sizeof(u32))
+    w.counts = arena.take(hash_size * sizeof(u32))
+    w.maxima = <u32*>arena.take(sizeof(u32) << bits_for(2 * min(max_ids, hash_size)))
+    w.tally = <u64*>arena.take(sizeof(u64) << bits_for(most + 1024))
+    w.ranked = <u64*>arena.take(most * sizeof(u64))
+    w.lines = <const u32**>arena.take((most // LINE + 2 * most_slots) * sizeof(void*))
+
+    ends_array = np.empty(n_cues + 1, np.int64)
+    found_array = np.empty((2, n_cues * min(max_ids, 64)), np.int32)
+    cdef i64[::1] ends = ends_array
+    cdef i32[:, ::1] found = found_array
+    with nogil:
+        ends[0] = 0
+        n_slots = load_cue(bits, offsets, 0, code, slots)
+        list_lines(&w, slots, n_slots)
+        for row in range(n_cues):
+            while w.next_line < w.last_line:
+                w.next_line = fetch(w.next_line, w.last_line)
+            n_next = load_cue(bits, offsets, row + 1, code, next_slots)
+            list_lines(&w, next_slots, n_next)
+            n = n_values = gather(&w, slots, n_slots, 2 * (n_values // RUN) if count else 0)
+            slots, next_slots, n_slots = next_slots, slots, n_next
+            if not count:
+                n = 0
+            elif n < 65536:
+                n = best_ids(&w, <u16*>w.counts, n, max_ids, min_hits)
+            else:
+                n = best_ids(&w, <u32*>w.counts, n, max_ids, min_hits)
+            if total + n > found.shape[1]:
+                with gil:
+                    found_array = np.concatenate([found_array, np.empty((2, total + n), np.int32)], axis=1)
+                    found = found_array
+            for i in range(n):
+                found[0, total + i] = <i32>cell_value(<i32>w.ranked[i])
+                found[1, total + i] = ~<i32>(w.ranked[i] >> 32)
+            total += n
+            ends[row + 1] = total
+    return ends_array, found_array[:, :total]

@@ -1,0 +1,46 @@
+"""Fixed-width types and the primitives of simd.h."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+ctypedef uint8_t u8
+ctypedef uint16_t u16
+ctypedef uint32_t u32
+ctypedef uint64_t u64
+ctypedef int32_t i32
+ctypedef int64_t i64
+ctypedef Py_ssize_t intp
+
+cdef extern from "simd.h" nogil:
+    enum: LANES
+    ctypedef struct vf:
+        pass
+    vf vf_load(const float* p)
+    void vf_store(float* p, vf v)
+    vf vf_all(float x)
+    vf vf_sub(vf a, vf b)
+    vf vf_fma(vf a, vf b, vf c)
+    float vf_sum(vf v)
+    unsigned mask_nonzero(const void* p)
+    unsigned mask_at_least(const i32* p, i32 bound)
+    int compress(void* out, const void* p, unsigned mask)
+    int compress_positions(i32* out, i32 first, unsigned mask)
+    void transpose_4x4(float* out, intp out_step, const float* p, intp step)
+    void prefetch(const void* address)
+    i32 float_bits(float x)
+    float bits_float(i32 bits)
+    unsigned flush_subnormals()
+    void restore_subnormals(unsigned mode)
+
+
+cdef inline u32 mix32(u32 x) noexcept nogil:
+    """MurmurHash3's finaliser: a bijection in which every input bit reaches every output bit."""
+    x = (x ^ (x >> 16)) * <u32>0x85EBCA6BU
+    x = (x ^ (x >> 13)) * <u32>0xC2B2AE35U
+    return x ^ (x >> 16)
+
+
+cdef inline int require(bint holds) except -1:
+    """Guard an unchecked loop against arrays that do not belong together."""
+    if not holds:
+        raise ValueError("array shapes do not fit together: the object's state was altered or is damaged")
+    return 0
