@@ -12,6 +12,7 @@ KINDS = {
     "SDRMap": "sdrml.memory.sdr_map",
     "VectorMemory": "sdrml.memory.vector_memory",
     "NeighbourIndex": "sdrml.memory.index",
+    "ExactIndex": "sdrml.memory.exact_index",
     "FlyHash": "sdrml.encoders.flyhash",
     "Reduction": "sdrml.encoders.reduction",
     "MemoryClassifier": "sdrml.models.memory_classifier",

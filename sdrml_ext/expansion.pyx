@@ -1,42 +1,115 @@
 """The expansion step of the fly hash: from a few inputs to many units, of which the strongest win."""
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.linalg cimport matmul, strided, sum_rows, terms, transpose
+from sdrml_ext.linalg cimport sum_rows, terms, transpose
 from sdrml_ext.rows cimport Rows
-from sdrml_ext.simd cimport i32, i64, intp, require
+from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf, vf_add, vf_all, vf_load, vf_mul, vf_store, vf_sub
 from sdrml_ext.topk cimport largest, scratch_bytes
 
 cdef enum:
-    DENSE_BLOCK = 24
     SPARSE_BLOCK = 32
 
 
-def dense_winners(const float[:, ::1] inputs, const float[:, ::1] weights, i32[:, ::1] codes, i32[:, ::1] shorter):
-    """Write to each row of `codes` the strongest units of that row of `inputs @ weights`.
+cdef inline void butterfly(vf* x, int radix) noexcept nogil:
+    """A Hadamard transform of 2, 4 or 8 vectors, in registers."""
+    cdef int stage, i, gap
+    for stage in range(3):
+        gap = 1 << stage
+        for i in range(radix):
+            if gap < radix and not i & gap:
+                x[i], x[i + gap] = vf_add(x[i], x[i + gap]), vf_sub(x[i], x[i + gap])
 
-    If `shorter` has fewer columns, it gets the strongest of those.
+
+cdef inline void hadamard_pass(float* units, intp n, intp gap, int radix) noexcept nogil:
+    cdef vf x[8]
+    cdef intp group, i
+    cdef int r
+    for group in range(n // (radix * gap)):
+        for i from group * radix * gap <= i < (group * radix + 1) * gap by LANES:
+            for r in range(radix):
+                x[r] = vf_load(units + i + r * gap)
+            butterfly(x, radix)
+            for r in range(radix):
+                vf_store(units + i + r * gap, x[r])
+
+
+cdef void hadamard(const float* inputs, const float* signs, intp d, intp width, float* units) noexcept nogil:
+    """units (d, width) = H @ (inputs[:, None] * signs), where H is Sylvester's d x d Hadamard matrix.
+
+    Each column is another orthogonal expansion of the inputs, for log2(d) additions per unit.
     """
-    cdef intp block, i, j, m, n = inputs.shape[0], d = inputs.shape[1], n_units = weights.shape[1]
-    cdef intp step = n_units + 16  # rows a power of two apart would fight over cache sets
-    require(codes.shape[0] == n and weights.shape[0] == d > 0 and 1 <= codes.shape[1] <= n_units)
-    require(shorter.shape[0] == n and 1 <= shorter.shape[1] <= codes.shape[1])
-    cdef Arena arena = Arena()
-    cdef float* won = <float*>arena.take(codes.shape[1] * sizeof(float))
-    cdef float* units = <float*>arena.take(min(DENSE_BLOCK, n) * step * sizeof(float))
-    cdef void* scratch = arena.take(scratch_bytes(n_units))
-    with nogil:
-        for block from 0 <= block < n by DENSE_BLOCK:
-            m = min(<intp>DENSE_BLOCK, n - block)
-            matmul(units, step, NULL, strided(&inputs[block, 0], d, 1), strided(&weights[0, 0], n_units, 1),
-                   m, n_units, d)
-            for i in range(m):
-                largest(units + i * step, n_units, codes.shape[1], &codes[block + i, 0], scratch)
-                if shorter.shape[1] < codes.shape[1]:
-                    for j in range(codes.shape[1]):
-                        won[j] = units[i * step + codes[block + i, j]]
-                    largest(won, codes.shape[1], shorter.shape[1], &shorter[block + i, 0], scratch)
+    cdef vf x[8]
+    cdef intp row, column, gap = 8
+    cdef int r
+    for row in range(0, d, 8):
+        for column from 0 <= column < width by LANES:
+            for r in range(8):
+                x[r] = vf_mul(vf_all(inputs[row + r]), vf_load(signs + (row + r) * width + column))
+            butterfly(x, 8)
+            for r in range(8):
+                vf_store(units + (row + r) * width + column, x[r])
+    while gap < d:
+        if d == 2 * gap:
+            hadamard_pass(units, d * width, gap * width, 2)
+            gap *= 2
+        elif d == 8 * gap:
+            hadamard_pass(units, d * width, gap * width, 8)
+            gap *= 8
+        else:
+            hadamard_pass(units, d * width, gap * width, 4)
+            gap *= 4
+
+
+cdef class Hadamard:
+    """The units `hadamard(inputs @ mix, signs).ravel()[:n_units] * gains`."""
+
+    cdef const float[:, ::1] mix, signs
+    cdef const float[::1] gains
+
+    def __cinit__(self, const float[:, ::1] mix, const float[:, ::1] signs, const float[::1] gains):
+        cdef intp d = signs.shape[0]
+        require(mix.shape[0] > 0 and mix.shape[1] == d >= 8 and d & (d - 1) == 0 and signs.shape[1] % 16 == 0)
+        require(0 < gains.shape[0] <= d * signs.shape[1])
+        self.mix, self.signs, self.gains = mix, signs, gains
+
+    cdef void expand(self, const float* inputs, float* mixed, float* units) noexcept nogil:
+        cdef intp d = self.signs.shape[0]
+        sum_rows(mixed, NULL, terms(NULL, inputs, self.mix.shape[0]), &self.mix[0, 0], d, d)
+        hadamard(mixed, &self.signs[0, 0], d, self.signs.shape[1], units)
+
+    def units(self, const float[:, ::1] inputs, float[:, ::1] out):
+        """Write every unit's value for each row of `inputs`."""
+        cdef intp row, j
+        require(inputs.shape[1] == self.mix.shape[0] and inputs.shape[0] == out.shape[0])
+        require(out.shape[1] == self.gains.shape[0])
+        cdef Arena arena = Arena()
+        cdef float* mixed = <float*>arena.take(self.signs.shape[0] * sizeof(float))
+        cdef float* units = <float*>arena.take(self.signs.shape[0] * self.signs.shape[1] * sizeof(float))
+        with nogil:
+            for row in range(inputs.shape[0]):
+                self.expand(&inputs[row, 0], mixed, units)
+                for j in range(out.shape[1]):
+                    out[row, j] = units[j] * self.gains[j]
+
+    def winners(self, const float[:, ::1] inputs, i32[:, ::1] codes, i32[:, ::1] shorter):
+        """Write each row's strongest units to `codes`, and the strongest of those to `shorter` if it is shorter."""
+        cdef intp row, j, n_units = self.gains.shape[0], sdr_len = codes.shape[1]
+        require(inputs.shape[1] == self.mix.shape[0] and inputs.shape[0] == codes.shape[0] == shorter.shape[0])
+        require(1 <= shorter.shape[1] <= sdr_len <= n_units)
+        cdef Arena arena = Arena()
+        cdef float* mixed = <float*>arena.take(self.signs.shape[0] * sizeof(float))
+        cdef float* units = <float*>arena.take(self.signs.shape[0] * self.signs.shape[1] * sizeof(float))
+        cdef void* scratch = arena.take(scratch_bytes(n_units))
+        with nogil:
+            for row in range(inputs.shape[0]):
+                self.expand(&inputs[row, 0], mixed, units)
+                largest(units, &self.gains[0], n_units, sdr_len, &codes[row, 0], scratch)
+                if shorter.shape[1] < sdr_len:
+                    for j in range(sdr_len):
+                        units[j] = units[codes[row, j]] * self.gains[codes[row, j]]
+                    largest(units, NULL, sdr_len, shorter.shape[1], &shorter[row, 0], scratch)
                     for j in range(shorter.shape[1]):
-                        shorter[block + i, j] = codes[block + i, shorter[block + i, j]]
+                        shorter[row, j] = codes[row, shorter[row, j]]
 
 
 def sparse_units(Rows rows, intp start, const i64[::1] ends, const i32[::1] sources, const float[::1] bias,

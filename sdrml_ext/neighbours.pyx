@@ -6,8 +6,8 @@ from libc.string cimport memset
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.linalg cimport transpose
 from sdrml_ext.simd cimport (
-    LANES, bits_float, float_bits, i32, i64, intp, mask_at_least, prefetch, require, u8, u32, u64, vf, vf_all, vf_fma,
-    vf_load, vf_store, vf_sub, vf_sum,
+    LANES, bits_float, float_bits, i32, i64, intp, mask_at_least, prefetch, require, u8, u32, u64, vf, vf_add, vf_all,
+    vf_fma, vf_load, vf_store, vf_sub, vf_sum,
 )
 from sdrml_ext.topk cimport sort_smallest
 
@@ -31,7 +31,7 @@ cdef inline float distance(const float* a, const float* b, intp n, float give_up
             gap = vf_sub(vf_load(a + i + LANES), vf_load(b + i + LANES))
             odd = vf_fma(gap, gap, odd)
             i += 2 * LANES
-        total = vf_sum(vf_fma(even, vf_all(1), odd))
+        total = vf_sum(vf_add(even, odd))
         if total > give_up:
             return total
     for i in range(whole, n):
@@ -119,9 +119,9 @@ cdef inline void distance_tile(const float* columns, const float* vectors, intp 
             vf_store(out + r * QUERIES + v * LANES, total[r][v])
 
 
-def scan(const float[:, ::1] vectors, const u8[::1] held, const float[:, ::1] queries, float bound,
+def scan(const float[:, ::1] vectors, const u8[::1] held, intp first, const float[:, ::1] queries, float bound,
          i32[:, ::1] rows):
-    """For each query, the nearest held rows within `bound`, padded with -1."""
+    """For each query, the nearest held rows from `first` on and within `bound`, padded with -1."""
     cdef intp block, q, i, r, m, n_rows, n = vectors.shape[0], d = vectors.shape[1], k = rows.shape[1]
     require(queries.shape[1] == d > 0 and held.shape[0] == n and rows.shape[0] == queries.shape[0] and k > 0)
     cdef Arena arena = Arena()
@@ -140,7 +140,7 @@ def scan(const float[:, ::1] vectors, const u8[::1] held, const float[:, ::1] qu
             for q in range(QUERIES):
                 kept[q] = 0
                 limits[q] = bound if q < m else -1
-            i = 0
+            i = max(first, 0)
             while i < n:
                 n_rows = ROWS if n - i >= ROWS else 1
                 if m <= 2:

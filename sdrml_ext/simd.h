@@ -8,12 +8,10 @@
 #if defined(__GNUC__)
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
 #define prefetch(address) __builtin_prefetch(address)
-#define popcount(bits) __builtin_popcount(bits)
 #elif defined(_M_X64)
 #include <intrin.h>
 #define PRIMITIVE static __forceinline
 #define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
-#define popcount(bits) __popcnt(bits)
 #else
 #define PRIMITIVE static inline
 #define prefetch(address) ((void)(address))
@@ -26,15 +24,19 @@
 #endif
 
 /* vf holds LANES floats. A comparison of LANES int32 values gives a mask, one bit per lane.
-   compress() copies the masked lanes to the front of `out`, may write all LANES, and counts them. */
+   compress() copies the masked lanes to the front of `out`, may write all LANES, and counts them.
+   compress_positions() does so for the numbers first, first + 1, ... */
 #if defined(__AVX512F__) && !defined(SDRML_PORTABLE)
 #include <immintrin.h>
 #define LANES 16
+#define count_lanes _mm_popcnt_u32
 typedef __m512 vf;
 #define vf_load _mm512_loadu_ps
 #define vf_store _mm512_storeu_ps
 #define vf_all _mm512_set1_ps
+#define vf_add _mm512_add_ps
 #define vf_sub _mm512_sub_ps
+#define vf_mul _mm512_mul_ps
 #define vf_fma _mm512_fmadd_ps
 #define vf_sum _mm512_reduce_add_ps
 PRIMITIVE unsigned mask_nonzero(const void *p) {
@@ -46,17 +48,25 @@ PRIMITIVE unsigned mask_at_least(const int32_t *p, int32_t bound) {
 }
 PRIMITIVE int compress(void *out, const void *p, unsigned mask) {
     _mm512_storeu_si512(out, _mm512_maskz_compress_epi32((__mmask16)mask, _mm512_loadu_si512(p)));
-    return popcount(mask);
+    return count_lanes(mask);
+}
+PRIMITIVE void compress_positions(int32_t *out, int32_t first, unsigned mask) {
+    __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    lanes = _mm512_add_epi32(lanes, _mm512_set1_epi32(first));
+    _mm512_storeu_si512(out, _mm512_maskz_compress_epi32((__mmask16)mask, lanes));
 }
 
 #elif defined(__AVX2__) && !defined(SDRML_PORTABLE)
 #include <immintrin.h>
 #define LANES 8
+#define count_lanes _mm_popcnt_u32
 typedef __m256 vf;
 #define vf_load _mm256_loadu_ps
 #define vf_store _mm256_storeu_ps
 #define vf_all _mm256_set1_ps
+#define vf_add _mm256_add_ps
 #define vf_sub _mm256_sub_ps
+#define vf_mul _mm256_mul_ps
 #define vf_fma _mm256_fmadd_ps
 PRIMITIVE float vf_sum(vf v) {
     __m128 s = _mm_add_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
@@ -78,25 +88,35 @@ PRIMITIVE unsigned mask_at_least(const int32_t *p, int32_t bound) {
 #define SET16(m) SET4(m), SET4(m + 4), SET4(m + 8), SET4(m + 12)
 #define SET64(m) SET16(m), SET16(m + 16), SET16(m + 32), SET16(m + 48)
 static const uint32_t set_lanes[256] = {SET64(0), SET64(64), SET64(128), SET64(192)};
+PRIMITIVE __m256i lane_order(unsigned mask) {
+    return _mm256_srlv_epi32(_mm256_set1_epi32((int)set_lanes[mask]), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+}
 PRIMITIVE int compress(void *out, const void *p, unsigned mask) {
-    __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
-    __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32((int)set_lanes[mask]), shifts);
-    _mm256_storeu_si256((__m256i *)out, _mm256_permutevar8x32_epi32(LOAD_INTS(p), order));
-    return popcount(mask);
+    _mm256_storeu_si256((__m256i *)out, _mm256_permutevar8x32_epi32(LOAD_INTS(p), lane_order(mask)));
+    return count_lanes(mask);
+}
+PRIMITIVE void compress_positions(int32_t *out, int32_t first, unsigned mask) {
+    __m256i lanes = _mm256_and_si256(lane_order(mask), _mm256_set1_epi32(7));
+    _mm256_storeu_si256((__m256i *)out, _mm256_add_epi32(lanes, _mm256_set1_epi32(first)));
 }
 
 #else
 #define LANES 4
+#define count_lanes(mask) ((int)(0x4332322132212110ull >> 4 * (mask)) & 15)
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 #if defined(__GNUC__) && !defined(SDRML_PORTABLE) /* SSE2 or NEON */
 typedef float vf __attribute__((vector_size(16)));
 #define AT(v, lane) (v)[lane]
+PRIMITIVE vf vf_add(vf a, vf b) { return a + b; }
 PRIMITIVE vf vf_sub(vf a, vf b) { return a - b; }
+PRIMITIVE vf vf_mul(vf a, vf b) { return a * b; }
 PRIMITIVE vf vf_fma(vf a, vf b, vf c) { return a * b + c; }
 #else
 typedef struct { float lanes[LANES]; } vf;
 #define AT(v, lane) (v).lanes[lane]
+PRIMITIVE vf vf_add(vf a, vf b) { EACH_LANE AT(a, lane) += AT(b, lane); return a; }
 PRIMITIVE vf vf_sub(vf a, vf b) { EACH_LANE AT(a, lane) -= AT(b, lane); return a; }
+PRIMITIVE vf vf_mul(vf a, vf b) { EACH_LANE AT(a, lane) *= AT(b, lane); return a; }
 PRIMITIVE vf vf_fma(vf a, vf b, vf c) { EACH_LANE AT(c, lane) += AT(a, lane) * AT(b, lane); return c; }
 #endif
 PRIMITIVE vf vf_load(const float *p) { vf v; memcpy(&v, p, sizeof v); return v; }
@@ -122,14 +142,10 @@ PRIMITIVE int compress(void *out, const void *p, unsigned mask) {
     EACH_LANE { memcpy((uint32_t *)out + n, v + lane, 4); n += mask >> lane & 1; }
     return n;
 }
-#endif
-
-/* compress() for the positions first, first + 1, ... */
-PRIMITIVE int compress_positions(int32_t *out, int32_t first, unsigned mask) {
-    int32_t positions[LANES];
-    for (int lane = 0; lane < LANES; lane++) positions[lane] = first + lane;
-    return compress(out, positions, mask);
+PRIMITIVE void compress_positions(int32_t *out, int32_t first, unsigned mask) {
+    EACH_LANE { *out = first + lane; out += mask >> lane & 1; }
 }
+#endif
 
 #if (defined(__x86_64__) || defined(_M_X64)) && !defined(SDRML_PORTABLE)
 #include <xmmintrin.h>

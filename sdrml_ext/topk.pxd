@@ -1,5 +1,6 @@
 from sdrml_ext.simd cimport i32, intp, u64
 
 cdef intp scratch_bytes(intp n) noexcept nogil
-cdef float largest(const float* values, intp n, intp k, i32* positions, void* scratch) noexcept nogil
+cdef float largest(const float* values, const float* weights, intp n, intp k, i32* positions,
+                   void* scratch) noexcept nogil
 cdef void sort_smallest(u64* keys, intp n, intp k) noexcept nogil

@@ -10,9 +10,9 @@ from sdrml._checks import check_choice, check_fits, check_int
 from sdrml._estimator import RandomState, draw_seed, fits
 from sdrml._matrix import Matrix, column_moments, far_offsets, sample_rows
 from sdrml._persistent import reads
-from sdrml._threads import map_chunks
+from sdrml._threads import map_chunks, serial_blas
 from sdrml.encoders.base import Encoder
-from sdrml.encoders.reduction import Reduction, product
+from sdrml.encoders.reduction import Reduction
 from sdrml_ext import expansion, linalg, topk
 from sdrml_ext.rows import Rows
 
@@ -33,7 +33,7 @@ class FlyHash(Encoder):
     sdr_size : number of units, and so of bits.
     sdr_len : how many of the strongest units are ON.
     expansion : "pca" reduces to `n_components` lightly whitened principal components and expands
-        those with random weights. "sparse" is the classic form: each input reaches `spread` units.
+        those in random directions. "sparse" is the classic form: each input reaches `spread` units.
     n_components : principal components that "pca" keeps.
     spread : units per input for "sparse". None is a twentieth of them, or more if inputs are few.
 
@@ -74,11 +74,8 @@ class FlyHash(Encoder):
             self._reduction: Reduction | None = Reduction(
                 X, check_int("n_components", self.n_components, 1), rng, self.n_threads
             )
-            inputs = _lifted(_filled(self._reduction.transform(sample_rows(X, n_rows, rng), self.n_threads), n_rows, rng))
-            weights = rng.standard_normal((inputs.shape[1], sdr_size), np.float32)
-            weights /= np.linalg.norm(weights, axis=0)
-            self.gains_ = _equal_gains(product(inputs, weights, self.n_threads), n_winners, self.n_threads)
-            self._weights = aligned_copy(weights * self.gains_)
+            inputs = self._reduction.transform(sample_rows(X, n_rows, rng), self.n_threads)
+            self._fit_hadamard(_lifted(_filled(inputs, n_rows, rng)), sdr_size, n_winners, rng)
         else:
             self._reduction = None
             sample = sample_rows(X, n_rows, rng)
@@ -115,16 +112,33 @@ class FlyHash(Encoder):
         def chunk(start: int, stop: int) -> None:
             if reduction:
                 inputs = _lifted(reduction.project(rows, start, stop))
-                expansion.dense_winners(inputs, self._weights, codes[-1][start:stop], codes[0][start:stop])
+                hadamard = expansion.Hadamard(self._mix, self._signs, self.gains_)
+                hadamard.winners(inputs, codes[-1][start:stop], codes[0][start:stop])
                 return
             for first in range(start, stop, SPARSE_ROWS):
                 units = self._sparse_units(rows, first, min(first + SPARSE_ROWS, stop))
                 for out in codes:
                     topk.select_rows(units, self.gains_, out[first:][: len(units)], np.empty(len(units), np.float32))
 
-        work = reduction.row_work(X) + self._weights.size / 30 if reduction else len(self._sources) / 15
+        work = reduction.row_work(X) + self._mix.size / 30 if reduction else len(self._sources) / 15
         map_chunks(chunk, X.shape[0], work + len(self.gains_), n_threads)
         return codes
+
+    def _fit_hadamard(self, inputs: np.ndarray, sdr_size: int, n_winners: int, rng: np.random.Generator) -> None:
+        """Rotate the components at random into 64 or more, and expand those by Hadamard transforms of random signs."""
+        n_inputs = inputs.shape[1]
+        n_mixed = max(1 << (n_inputs - 1).bit_length(), 64)
+        with serial_blas():
+            self._mix = aligned_copy(np.linalg.qr(rng.standard_normal((n_mixed, n_inputs)))[0].T, np.float32)
+        self._signs = aligned_copy(rng.choice([-1, 1], (n_mixed, 16 * -(-sdr_size // (16 * n_mixed)))), np.float32)
+
+        def units(rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
+            hadamard, out = expansion.Hadamard(self._mix, self._signs, gains), aligned_zeros((len(rows), sdr_size))
+            map_chunks(lambda a, b: hadamard.units(rows[a:b], out[a:b]), len(rows), sdr_size, self.n_threads)
+            return out
+
+        lengths = np.linalg.norm(units(np.eye(n_inputs, dtype=np.float32), np.ones(sdr_size, np.float32)), axis=0)
+        self.gains_ = _equal_gains(units(inputs, 1 / lengths), n_winners, self.n_threads) / lengths
 
     def _connect(self, sample: Matrix, sdr_size: int, rng: np.random.Generator) -> None:
         """Wire each input to `spread` units. A unit sums its centred inputs."""

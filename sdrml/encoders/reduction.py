@@ -32,7 +32,10 @@ def product(a: Any, b: np.ndarray, n_threads: int | None) -> np.ndarray:
 
 
 class Reduction(Persistent):
-    """An affine map to at most `n_components` values per row, whose mean squared length is about 1."""
+    """An affine map to at most `n_components` values per row, whose mean squared length is about 1.
+
+    `explained` is the share of the variance that they keep.
+    """
 
     def __init__(self, X: Matrix, n_components: int, rng: np.random.Generator, n_threads: int | None) -> None:
         sample = sample_rows(X, int(np.clip(SAMPLE_CELLS / max(row_size(X), 1), 256, SAMPLE_ROWS)), rng)
@@ -47,6 +50,7 @@ class Reduction(Persistent):
             centred, rest = sample[:, used] / unit, mean[used] / unit
         with serial_blas():
             variances, axes = _principal_axes(centred, rest, n_components, rng, n_threads)
+            self.explained = float(variances.sum() / np.sum((deviation / unit) ** 2)) if deviation.any() else 1.0
             variances = np.maximum(variances, EIGENVALUE_FLOOR * variances[0] if variances[0] > 0 else 1)
             gains = variances**-WHITENING
             weights = np.zeros((X.shape[1], len(gains)))

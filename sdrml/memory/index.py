@@ -15,8 +15,12 @@ from sdrml_ext import fingerprints, neighbours
 
 SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as quick as the map
 SCAN_CELLS = 1 << 19
+BLOCK = 16  # queries that a scan takes at once
 FIT_ROWS = 8192
 MORE_CROWDED = 1.3  # refit when codes share bits this much more than they did just after the last fit
+
+# Rows worth re-scoring for each query: the offsets and rows of ragged lists, and a 2-D array padded with -1.
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Design(NamedTuple):
@@ -32,7 +36,7 @@ class Design(NamedTuple):
     def geometry(self, n_rows: int) -> tuple[int, int]:
         """sdr_size and slot_size for this many rows."""
         writes = n_rows * math.comb(self.sdr_len, 2)
-        sdr_size = int(np.clip(64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, 8192))
+        sdr_size = int(np.clip(64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, 16384))
         return sdr_size, 8 * math.ceil(writes * self.cells_per_write / math.comb(sdr_size, 2) / 8)
 
 
@@ -154,33 +158,43 @@ class NeighbourIndex(Persistent):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's k nearest rows with squared distance up to `bound`, and those distances; padded with -1, inf."""
         rows, squared = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
-        n_candidates = max(self.design.n_candidates, 4 * k)
 
-        def rescore(a: int, b: int, ends: np.ndarray, candidates: np.ndarray, more: np.ndarray) -> None:
-            part = (queries[a:b], ends, candidates, more, bound, rows[a:b], squared[a:b])
-            neighbours.rescore(self.vectors, self.held, *part)
+        def rescore(start: int, stop: int) -> None:
+            part = queries[start:stop]
+            ends, candidates, more = self._candidates(part, k, bound, None if cues is None else cues[start:stop])
+            out = (rows[start:stop], squared[start:stop])
+            neighbours.rescore(self.vectors, self.held, part, ends, candidates, more, bound, *out)
+            if bound == math.inf and k <= self.n_held and out[0][:, -1].min() < 0:  # the map knew too few rows
+                for i in np.flatnonzero(out[0][:, -1] < 0):
+                    found = self._scan(part[i : i + 1], k, bound)
+                    neighbours.rescore(self.vectors, self.held, part[i : i + 1], *found, bound, *(o[i:][:1] for o in out))
 
-        def scan(a: int, b: int) -> None:
-            found = np.empty((b - a, k), np.int32)
-            neighbours.scan(self.vectors[: self.n_used], self.held[: self.n_used], queries[a:b], bound, found)
-            rescore(a, b, np.zeros(b - a + 1, np.int64), found[0], found)
-
-        def recall(a: int, b: int) -> None:
-            assert self.map
-            matches = self.hits(queries[a:b], n_candidates, 1) if cues is None else self.map._query(cues[a:b], n_candidates)
-            equal = np.empty((b - a, k + 1), np.int32)
-            fingerprints.look_up(self.heads, self.links, queries[a:b], equal)
-            rescore(a, b, matches.offsets, matches.ids, equal)
-            if bound == math.inf and rows[a:b, -1].min() < 0:  # the map knew too few rows to fill the answer
-                for short in a + np.flatnonzero(rows[a:b, -1] < 0):
-                    scan(short, short + 1)
-
-        if self.map is None or n_candidates > self.n_used // 8:
-            work = 16 * self.n_used * (self.vectors.shape[1] + 4) / 30
-            map_chunks(lambda a, b: scan(16 * a, min(16 * b, len(queries))), -(-len(queries) // 16), work, n_threads)
-        else:
-            map_chunks(recall, len(queries), 20_000 + 200 * n_candidates, n_threads)
+        n_blocks, work = -(-len(queries) // BLOCK), BLOCK * self._query_work(k)
+        map_chunks(lambda a, b: rescore(BLOCK * a, min(BLOCK * b, len(queries))), n_blocks, work, n_threads)
         return rows, squared
+
+    def _n_candidates(self, k: int) -> int:
+        """How many rows to ask the map for; 0 if a scan is better."""
+        wanted = max(self.design.n_candidates, 4 * k)
+        return wanted if self.map and wanted <= self.n_used // 8 else 0
+
+    def _query_work(self, k: int) -> float:
+        wanted = self._n_candidates(k)
+        return 15_000 + 100 * wanted if wanted else 300 * k + self.n_used * (self.vectors.shape[1] + 4) / 30
+
+    def _candidates(self, queries: np.ndarray, k: int, bound: float, cues: np.ndarray | None) -> Candidates:
+        if not (wanted := self._n_candidates(k)):
+            return self._scan(queries, k, bound)
+        assert self.map
+        matches = self.hits(queries, wanted, 1) if cues is None else self.map._query(cues, wanted)
+        equal = np.empty((len(queries), k + 1), np.int32)
+        fingerprints.look_up(self.heads, self.links, queries, equal)
+        return matches.offsets, matches.ids, equal
+
+    def _scan(self, queries: np.ndarray, k: int, bound: float, first: int = 0) -> Candidates:
+        found = np.empty((len(queries), k), np.int32)
+        neighbours.scan(self.vectors[: self.n_used], self.held[: self.n_used], first, queries, bound, found)
+        return np.zeros(len(queries) + 1, np.int64), found[0], found
 
     def _held_rows(self) -> np.ndarray:
         return np.flatnonzero(self.held[: self.n_used]).astype(np.int32)

@@ -1,7 +1,7 @@
 """A sliding window of vectors under keys, searched by cosine similarity."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,21 @@ from sdrml.memory.sdr_map import table_bytes
 from sdrml_ext import neighbours
 from sdrml_ext.rows import Rows
 
-DESIGN = Design(sdr_len=16, cue_len=28, n_components=64, n_candidates=24, writes_per_slot=8, cells_per_write=1.5)
+DESIGN = Design(sdr_len=16, cue_len=24, n_components=96, n_candidates=24, writes_per_slot=6, cells_per_write=2.5)
 GROWTH = 4
 BATCH_CELLS = 1 << 21  # values that are converted, and stored without interruption, at a time
 DEDUPLICATE_ROWS = 256  # rows that are compared with each other exactly
+
+
+class Encoded(NamedTuple):
+    """The last batch searched for. People search and then add, so its codes are likely to be wanted again."""
+
+    vectors: Any = None
+    codes: np.ndarray | None = None
+    encoder: object = None
+
+    def codes_for(self, vectors: np.ndarray, encoder: object) -> np.ndarray | None:
+        return self.codes if encoder is self.encoder and np.array_equal(vectors, self.vectors) else None
 
 
 class VectorMemory(Persistent):
@@ -34,6 +45,8 @@ class VectorMemory(Persistent):
     X is (n_samples, n_features), dense or sparse, or one 1-D vector. No row may be all zeros.
     """
 
+    _searched = Encoded()
+
     def __init__(self, capacity: int, *, random_state: RandomState = 0, n_threads: int | None = None) -> None:
         thread_count(n_threads)
         self.n_threads = n_threads
@@ -42,7 +55,9 @@ class VectorMemory(Persistent):
         self._index: NeighbourIndex | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_keys": self._keys.state()}
+        state = super().__getstate__() | {"_keys": self._keys.state()}
+        state.pop("_searched", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         capacity, by_row, *rows = state["_keys"]
@@ -86,7 +101,9 @@ class VectorMemory(Persistent):
         for start in range(0, len(keys), step):
             some, vectors = keys[start : start + step], self._unit_vectors(X, start, step)
             index = self._index_with_room(X.shape[1], len(keys) - start)
-            codes = index.encode(vectors, self.n_threads)[0]
+            codes = self._searched.codes_for(vectors, index.encoder)
+            if codes is None:
+                codes = index.encode(vectors, self.n_threads)[0]
             with uninterrupted():
                 self._put(list(map(self._keys.place, some)), some, vectors, codes)
             index.maintain(self.n_threads)
@@ -113,7 +130,10 @@ class VectorMemory(Persistent):
         parts = []
         for start in range(0, X.shape[0] if self._index else 0, step):
             assert self._index
-            rows, squared = self._index.search(self._unit_vectors(X, start, step), k, self.n_threads, _bound(least))
+            vectors = self._unit_vectors(X, start, step)
+            codes, cues = self._index.encode(vectors, self.n_threads, cues=True)
+            self._searched = Encoded(vectors, codes, self._index.encoder)
+            rows, squared = self._index.search(vectors, k, self.n_threads, _bound(least), cues)
             parts.append(_neighbours(self._keys.by_row[rows], squared, least))
         return Neighbours.concatenate(parts) if parts else _nothing(X.shape[0])
 

@@ -11,16 +11,18 @@ from sdrml._estimator import RandomState, draw_seed, fits
 from sdrml._matrix import Matrix, column_moments, copied, far_offsets, sample_rows, to_float32
 from sdrml._persistent import reads
 from sdrml.encoders.reduction import Reduction
+from sdrml.memory.exact_index import ExactIndex
 from sdrml.memory.index import SCAN_ROWS, Design, NeighbourIndex
 from sdrml.models.base import Classifier
 from sdrml_ext import neighbours
 
-RESCORED = Design(sdr_len=12, cue_len=16, n_components=48, n_candidates=48, writes_per_slot=8, cells_per_write=2)
-BY_HITS = Design(sdr_len=32, cue_len=32, n_components=48, n_candidates=0, writes_per_slot=15, cells_per_write=2)
+RESCORED = Design(sdr_len=12, cue_len=28, n_components=48, n_candidates=128, writes_per_slot=2, cells_per_write=8)
+BY_HITS = Design(sdr_len=32, cue_len=48, n_components=48, n_candidates=0, writes_per_slot=8, cells_per_write=3)
 NARROW = 16  # tables of up to this many features are searched exactly, at any length
-EXACT_CELLS = 1 << 24  # wider ones are reduced past this many values, or SCAN_ROWS rows
+EXACT_CELLS = 1 << 25  # values in the largest wide table that is searched exactly
+COMPONENTS, MORE_COMPONENTS = 48, 160
+ENOUGH_VARIANCE = 0.7
 REFIT_GROWTH = 1.5
-HIT_POWER = 4
 MAX_LENGTH = 1e18  # of a row that is not reduced: squared distances must fit float32
 
 
@@ -28,23 +30,24 @@ class MemoryClassifier(Classifier):
     """A nearest-neighbour classifier on an SDRMap, which learns in one shot and sizes itself to the data.
 
     Tables of few rows or few features are searched exactly by Euclidean distance. Larger ones go
-    through the map, and wide ones are first reduced to `n_components` values of unit length. The
+    through the map, and wide ones are first reduced to a few components of unit length. The
     samples are kept, so that `partial_fit` can fit the reduction anew as the data grows.
 
     Parameters
     ----------
     rescore : if true, the map's candidates are re-ranked by exact distance. If false, the best
         ids vote by their hits alone, and no distance is computed.
-    n_neighbors : how many neighbours vote; nearer ones count more.
-    n_components : principal components kept of a wide table.
+    n_neighbors : how many neighbours vote; nearer ones count more. None is 8, or 16 by hits.
+    n_components : principal components kept of a wide table. None is 48 if those hold most of the
+        variance; if not, the table is searched exactly while that is affordable, and then 160 are kept.
     """
 
     def __init__(
         self,
         rescore: bool = True,
         *,
-        n_neighbors: int = 5,
-        n_components: int = 48,
+        n_neighbors: int | None = None,
+        n_components: int | None = None,
         random_state: RandomState = 0,
         n_threads: int | None = None,
     ) -> None:
@@ -73,12 +76,11 @@ class MemoryClassifier(Classifier):
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, of shape (n_samples, n_classes)."""
-        self._check_fitted()
-        scores, rows = self.kneighbors(X, min(check_int("n_neighbors", self.n_neighbors, 1), self._index.n_held))
+        scores, rows = self.kneighbors(X)
         if self._by_hits:
-            weights = (scores / np.maximum(scores[:, :1], 1)) ** HIT_POWER
+            weights = (scores / np.maximum(scores[:, :1], 1)) ** 2
         else:
-            weights = 1 / (0.05 + scores / np.maximum(scores[:, -1:], 1e-30))
+            weights = _closeness(scores / np.maximum(scores[:, -1:], 1e-30))
         n_classes = len(self.classes_)
         cells = self._labels[rows] + n_classes * np.arange(len(rows))[:, None]
         votes = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes)
@@ -94,7 +96,8 @@ class MemoryClassifier(Classifier):
         take their place, and 0 hits with index -1 pad a short row.
         """
         X = self._check_X(X)
-        k = check_int("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors, 1, self._index.n_held)
+        n_held = self._index.n_held
+        k = min(self._n_voters(), n_held) if n_neighbors is None else check_int("n_neighbors", n_neighbors, 1, n_held)
         vectors = self._embed(X if self._origin is None else to_float32(X, self.n_threads, self._origin))
         if self._by_hits:
             rows, scores = self._index.hits(vectors, k, self.n_threads).padded(k)
@@ -117,9 +120,13 @@ class MemoryClassifier(Classifier):
         self._check_fitted()
         return self._index.map.nbytes if self._index.map else 0
 
+    def _n_voters(self) -> int:
+        default = 8 if self.rescore else 16
+        return default if self.n_neighbors is None else check_int("n_neighbors", self.n_neighbors, 1)
+
     def _learn(self, X: Any, y: Any, classes: Any, reset: bool) -> Self:
-        check_int("n_neighbors", self.n_neighbors, 1)
-        n_components = check_int("n_components", self.n_components, 1)
+        self._n_voters()
+        n_components = check_int("n_components", COMPONENTS if self.n_components is None else self.n_components, 1)
         X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         if reset:
@@ -146,16 +153,27 @@ class MemoryClassifier(Classifier):
         if wide and large and n_rows >= REFIT_GROWTH * self._n_at_refit:
             X = _stacked([*self._samples, X])
             self._samples, self._n_at_refit, n_before = [], n_rows, 0
-            self._reduction = Reduction(X, n_components, np.random.default_rng(self._seed), self.n_threads)
+            self._reduction = self._reduce(X, n_components)
         vectors = self._embed(X)
         if n_before == 0:
-            design = (BY_HITS if self._by_hits else RESCORED)._replace(n_components=n_components)
-            scan_rows = 0 if self._by_hits else 2**31 if n_features <= NARROW else None
-            self._index: NeighbourIndex = NeighbourIndex(vectors.shape[1], design, self._seed, scan_rows)
+            design = (BY_HITS if self._by_hits else RESCORED)._replace(n_components=min(vectors.shape[1], 256))
+            exact = not self._by_hits and not self._reduction and (wide or n_features <= NARROW)
+            kind = ExactIndex if exact else NeighbourIndex
+            self._index: NeighbourIndex = kind(vectors.shape[1], design, self._seed, 0 if self._by_hits else None)
         self._index.append(vectors, self.n_threads)
         if wide:
             self._samples.append(X)
         return self
+
+    def _reduce(self, X: Matrix, n_components: int) -> Reduction | None:
+        """The reduction for a wide table, or None if it is better searched as it is."""
+        rng = np.random.default_rng(self._seed)
+        reduction = Reduction(X, n_components, rng, self.n_threads)
+        if self.n_components is not None or reduction.explained >= ENOUGH_VARIANCE:
+            return reduction
+        if X.shape[0] * X.shape[1] <= EXACT_CELLS and not self._by_hits:
+            return None
+        return Reduction(X, MORE_COMPONENTS, rng, self.n_threads)
 
     def _embed(self, X: Matrix) -> np.ndarray:
         if self._reduction:
@@ -167,6 +185,15 @@ class MemoryClassifier(Classifier):
         if self._reduction:
             neighbours.normalize(vectors)
         return vectors
+
+
+def _closeness(distance: np.ndarray) -> np.ndarray:
+    """A vote's weight, from its distance as a share of the farthest voter's.
+
+    It falls in a straight line, which smooths over noisy labels. The second term lets a sample
+    that is almost equal to the query outvote the rest, so one example can teach a class.
+    """
+    return 1.2 - distance + 8 * (1 - distance) ** 16
 
 
 def _stacked(parts: list[Matrix]) -> Matrix:
