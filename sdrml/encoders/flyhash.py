@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sdrml._buffers import aligned_copy, aligned_zeros
-from sdrml._checks import check_choice, check_fits, check_int
+from sdrml._checks import check_choice, check_fits, check_int, check_real
 from sdrml._estimator import RandomState, draw_seed, fits
 from sdrml._matrix import Matrix, column_moments, far_offsets, sample_rows
 from sdrml._persistent import reads
@@ -35,6 +35,8 @@ class FlyHash(Encoder):
     expansion : "pca" reduces to `n_components` lightly whitened principal components and expands
         those in random directions. "sparse" is the classic form: each input reaches `spread` units.
     n_components : principal components that "pca" keeps.
+    residual : strength, from 0 to 1, with which "pca" also encodes what the components leave out.
+        Raise it if later data may differ from the data of the fit.
     spread : units per input for "sparse". None is a twentieth of them, or more if inputs are few.
 
     Attributes
@@ -49,6 +51,7 @@ class FlyHash(Encoder):
         *,
         expansion: str = "pca",
         n_components: int = 48,
+        residual: float = 0.0,
         spread: int | None = None,
         random_state: RandomState = 0,
         n_threads: int | None = None,
@@ -57,6 +60,7 @@ class FlyHash(Encoder):
         self.sdr_len = sdr_len
         self.expansion = expansion
         self.n_components = n_components
+        self.residual = residual
         self.spread = spread
         self.random_state = random_state
         self.n_threads = n_threads
@@ -71,9 +75,9 @@ class FlyHash(Encoder):
         n_winners = max(min(sdr_len, sdr_size // 8), 1)
         n_rows = max(min(WINS_PER_UNIT * sdr_size // n_winners, GAIN_CELLS // sdr_size), 16)
         if check_choice("expansion", self.expansion, ("pca", "sparse")) == "pca":
-            self._reduction: Reduction | None = Reduction(
-                X, check_int("n_components", self.n_components, 1), rng, self.n_threads
-            )
+            n_components = check_int("n_components", self.n_components, 1)
+            residual = check_real("residual", self.residual, 0, 1)
+            self._reduction: Reduction | None = Reduction(X, n_components, rng, self.n_threads, residual)
             inputs = self._reduction.transform(sample_rows(X, n_rows, rng), self.n_threads)
             self._fit_hadamard(_lifted(_filled(inputs, n_rows, rng)), sdr_size, n_winners, rng)
         else:

@@ -34,10 +34,13 @@ def product(a: Any, b: np.ndarray, n_threads: int | None) -> np.ndarray:
 class Reduction(Persistent):
     """An affine map to at most `n_components` values per row, whose mean squared length is about 1.
 
-    `explained` is the share of the variance that they keep.
+    `explained` is the share of the variance that the components keep. With `residual`, what they leave
+    out is added at that strength by a random projection, so that no direction is invisible.
     """
 
-    def __init__(self, X: Matrix, n_components: int, rng: np.random.Generator, n_threads: int | None) -> None:
+    def __init__(
+        self, X: Matrix, n_components: int, rng: np.random.Generator, n_threads: int | None, residual: float = 0
+    ) -> None:
         sample = sample_rows(X, int(np.clip(SAMPLE_CELLS / max(row_size(X), 1), 256, SAMPLE_ROWS)), rng)
         mean, deviation = column_moments(sample)
         unit = max(deviation.max(), 1e-30) if deviation.any() else 1.0  # keeps float32 products in range
@@ -54,7 +57,12 @@ class Reduction(Persistent):
             variances = np.maximum(variances, EIGENVALUE_FLOOR * variances[0] if variances[0] > 0 else 1)
             gains = variances**-WHITENING
             weights = np.zeros((X.shape[1], len(gains)))
-            weights[used] = axes * (gains / np.sqrt(np.sum(variances * gains**2)) / unit)
+            weights[used] = axes * gains
+            if residual and len(gains) < X.shape[1]:
+                rest = rng.standard_normal(weights.shape) * (residual * gains[-1] / np.sqrt(len(gains)))
+                rest[used] -= axes @ (axes.T @ rest[used])
+                weights += rest
+            weights /= np.sqrt(np.sum(variances * gains**2)) * unit
             self.shift = far_offsets(mean, deviation)
             self.weights = aligned_copy(weights, np.float32)
             self.bias = (-(mean if self.shift is None else mean - self.shift) @ weights).astype(np.float32)

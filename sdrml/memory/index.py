@@ -32,6 +32,7 @@ class Design(NamedTuple):
     n_candidates: int
     writes_per_slot: float  # sets sdr_size, and with it the time of a query
     cells_per_write: float  # sets slot_size, and with it how much is overwritten
+    residual: float = 0.0
 
     def geometry(self, n_rows: int) -> tuple[int, int]:
         """sdr_size and slot_size for this many rows."""
@@ -204,9 +205,8 @@ class NeighbourIndex(Persistent):
         design, rng = self.design, np.random.default_rng(self.seed)
         rows = rng.permutation(self._held_rows())  # so that no run of similar rows overwrites an earlier one
         sdr_size, slot_size = design.geometry(self.room)
-        encoder = FlyHash(
-            sdr_size, design.sdr_len, n_components=design.n_components, random_state=self.seed, n_threads=n_threads
-        ).fit(self.vectors[rows[:FIT_ROWS]])
+        encoder = FlyHash(sdr_size, design.sdr_len, n_components=design.n_components, residual=design.residual)
+        encoder.set_params(random_state=self.seed, n_threads=n_threads).fit(self.vectors[rows[:FIT_ROWS]])
         new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0]
         new_map = SDRMap(sdr_size, slot_size, n_threads)
         new_map.store(rows, new_codes[rows])

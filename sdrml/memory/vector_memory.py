@@ -18,7 +18,7 @@ from sdrml.memory.sdr_map import table_bytes
 from sdrml_ext import neighbours
 from sdrml_ext.rows import Rows
 
-DESIGN = Design(sdr_len=16, cue_len=24, n_components=96, n_candidates=24, writes_per_slot=6, cells_per_write=2.5)
+DESIGN = Design(sdr_len=16, cue_len=24, n_components=96, n_candidates=24, writes_per_slot=6, cells_per_write=2.5, residual=0.4)
 GROWTH = 4
 BATCH_CELLS = 1 << 21  # values that are converted, and stored without interruption, at a time
 DEDUPLICATE_ROWS = 256  # rows that are compared with each other exactly

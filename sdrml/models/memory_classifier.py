@@ -10,19 +10,23 @@ from sdrml._checks import check_int
 from sdrml._estimator import RandomState, draw_seed, fits
 from sdrml._matrix import Matrix, column_moments, copied, far_offsets, sample_rows, to_float32
 from sdrml._persistent import reads
+from sdrml._threads import map_chunks
 from sdrml.encoders.reduction import Reduction
 from sdrml.memory.exact_index import ExactIndex
 from sdrml.memory.index import SCAN_ROWS, Design, NeighbourIndex
 from sdrml.models.base import Classifier
-from sdrml_ext import neighbours
+from sdrml_ext import neighbours, votes
 
-RESCORED = Design(sdr_len=12, cue_len=28, n_components=48, n_candidates=128, writes_per_slot=2, cells_per_write=8)
+RESCORED = Design(sdr_len=12, cue_len=20, n_components=48, n_candidates=80, writes_per_slot=4, cells_per_write=4)
 BY_HITS = Design(sdr_len=32, cue_len=48, n_components=48, n_candidates=0, writes_per_slot=8, cells_per_write=3)
 NARROW = 16  # tables of up to this many features are searched exactly, at any length
+SMALL_CELLS = 1 << 21  # values in a table that is never worth reducing
 EXACT_CELLS = 1 << 25  # values in the largest wide table that is searched exactly
 COMPONENTS, MORE_COMPONENTS = 48, 160
 ENOUGH_VARIANCE = 0.7
 REFIT_GROWTH = 1.5
+OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
+MAX_VOTERS = 512
 MAX_LENGTH = 1e18  # of a row that is not reduced: squared distances must fit float32
 
 
@@ -37,7 +41,8 @@ class MemoryClassifier(Classifier):
     ----------
     rescore : if true, the map's candidates are re-ranked by exact distance. If false, the best
         ids vote by their hits alone, and no distance is computed.
-    n_neighbors : how many neighbours vote; nearer ones count more. None is 8, or 16 by hits.
+    n_neighbors : how many neighbours vote. Their weights are those of the mix of them that comes
+        closest to the query, or with `rescore=False` their hits squared.
     n_components : principal components kept of a wide table. None is 48 if those hold most of the
         variance; if not, the table is searched exactly while that is affordable, and then 160 are kept.
     """
@@ -46,7 +51,7 @@ class MemoryClassifier(Classifier):
         self,
         rescore: bool = True,
         *,
-        n_neighbors: int | None = None,
+        n_neighbors: int = 20,
         n_components: int | None = None,
         random_state: RandomState = 0,
         n_threads: int | None = None,
@@ -76,17 +81,22 @@ class MemoryClassifier(Classifier):
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, of shape (n_samples, n_classes)."""
-        scores, rows = self.kneighbors(X)
+        vectors, rows, scores = self._neighbours(X, None)
         if self._by_hits:
-            weights = (scores / np.maximum(scores[:, :1], 1)) ** 2
+            rows, weights = rows.clip(0), scores.astype(np.float64) ** 2
         else:
-            weights = _closeness(scores / np.maximum(scores[:, -1:], 1e-30))
+            weights = np.empty(rows.shape)
+
+            def blend(a: int, b: int) -> None:
+                votes.blend(self._index.vectors, vectors[a:b], rows[a:b], OWN_PENALTY, SHARED_PENALTY, weights[a:b])
+
+            map_chunks(blend, len(rows), rows.shape[1] ** 2 * (10 + vectors.shape[1] / 16), self.n_threads)
         n_classes = len(self.classes_)
         cells = self._labels[rows] + n_classes * np.arange(len(rows))[:, None]
-        votes = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes)
+        shares = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes).clip(0)
         if not weights[:, 0].all():  # a cue that recalls nothing gets the class frequencies
-            votes[weights[:, 0] == 0] = np.bincount(self._labels[: self._index.n_held], minlength=n_classes)
-        return votes / votes.sum(axis=1, keepdims=True)
+            shares[~shares.any(axis=1)] = np.bincount(self._labels[: self._index.n_held], minlength=n_classes)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     @reads
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -95,17 +105,11 @@ class MemoryClassifier(Classifier):
         Distances are Euclidean, in the reduced space if there is one. With `rescore=False` hits
         take their place, and 0 hits with index -1 pad a short row.
         """
-        X = self._check_X(X)
-        n_held = self._index.n_held
-        k = min(self._n_voters(), n_held) if n_neighbors is None else check_int("n_neighbors", n_neighbors, 1, n_held)
-        vectors = self._embed(X if self._origin is None else to_float32(X, self.n_threads, self._origin))
-        if self._by_hits:
-            rows, scores = self._index.hits(vectors, k, self.n_threads).padded(k)
-        else:
-            rows, squared = self._index.search(vectors, k, self.n_threads)
-            scores = np.sqrt(squared, dtype=np.float64)
+        _, rows, scores = self._neighbours(X, n_neighbors)
         indices = np.maximum(rows, -1, dtype=np.intp)
-        return (scores, indices) if return_distance else indices
+        if not return_distance:
+            return indices
+        return scores if self._by_hits else np.sqrt(scores, dtype=np.float64), indices
 
     @property
     def nbytes(self) -> int:
@@ -120,9 +124,18 @@ class MemoryClassifier(Classifier):
         self._check_fitted()
         return self._index.map.nbytes if self._index.map else 0
 
+    def _neighbours(self, X: Any, k: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The embedded queries, their neighbours' rows, and the squared distances or hits."""
+        X = self._check_X(X)
+        n_held = self._index.n_held
+        k = min(self._n_voters(), n_held) if k is None else check_int("n_neighbors", k, 1, n_held)
+        vectors = self._embed(X if self._origin is None else to_float32(X, self.n_threads, self._origin))
+        if self._by_hits:
+            return vectors, *self._index.hits(vectors, k, self.n_threads).padded(k)
+        return vectors, *self._index.search(vectors, k, self.n_threads)
+
     def _n_voters(self) -> int:
-        default = 8 if self.rescore else 16
-        return default if self.n_neighbors is None else check_int("n_neighbors", self.n_neighbors, 1)
+        return check_int("n_neighbors", self.n_neighbors, 1, MAX_VOTERS)
 
     def _learn(self, X: Any, y: Any, classes: Any, reset: bool) -> Self:
         self._n_voters()
@@ -149,7 +162,7 @@ class MemoryClassifier(Classifier):
             X = to_float32(X, self.n_threads, self._origin)
         else:
             X = copied(X, self.n_threads)
-        large = n_rows > SCAN_ROWS or n_rows * n_features > EXACT_CELLS
+        large = n_rows * n_features > (SMALL_CELLS if n_rows > SCAN_ROWS else EXACT_CELLS)
         if wide and large and n_rows >= REFIT_GROWTH * self._n_at_refit:
             X = _stacked([*self._samples, X])
             self._samples, self._n_at_refit, n_before = [], n_rows, 0
@@ -185,15 +198,6 @@ class MemoryClassifier(Classifier):
         if self._reduction:
             neighbours.normalize(vectors)
         return vectors
-
-
-def _closeness(distance: np.ndarray) -> np.ndarray:
-    """A vote's weight, from its distance as a share of the farthest voter's.
-
-    It falls in a straight line, which smooths over noisy labels. The second term lets a sample
-    that is almost equal to the query outvote the rest, so one example can teach a class.
-    """
-    return 1.2 - distance + 8 * (1 - distance) ** 16
 
 
 def _stacked(parts: list[Matrix]) -> Matrix:

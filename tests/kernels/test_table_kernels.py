@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import twins
+from hypothesis import given
+from hypothesis import strategies as st
+from twins import as_pairs, random_codes
+
+from sdrml import SDRMap
+
+IDS = st.one_of(st.integers(-(2**31) + 1, 2**31 - 1), st.integers(-3, 3))
+
+
+@given(st.data(), st.integers(2, 40), st.sampled_from([1, 2, 7, 8, 16, 24, 33, 112]))
+def test_store_remove_and_query_match_the_twin(data, sdr_size, slot_size):
+    bits = st.integers(0, sdr_size - 1)
+    items = data.draw(st.lists(st.tuples(IDS, st.lists(bits, min_size=2, unique=True)), min_size=1, max_size=30))
+    cues = data.draw(st.lists(st.lists(bits, unique=True), min_size=1, max_size=6))
+    max_ids, min_hits = data.draw(st.integers(1, 9)), data.draw(st.integers(1, 6))
+    ours, twin = SDRMap(sdr_size, slot_size), twins.Map(sdr_size, slot_size)
+    for memory in (ours, twin):
+        memory.store(*zip(*items, strict=True))
+        memory.remove(*zip(*items[::3], strict=True))
+    np.testing.assert_array_equal(ours._table, twin.table)
+    assert as_pairs(ours.query(cues, max_ids, min_hits)) == twin.query(cues, max_ids, min_hits)
+    assert as_pairs(ours.queryExtended(cues, min_hits)) == twin.query(cues, None, min_hits)
+
+
+@pytest.mark.parametrize(("slot_size", "cue_len"), [(7, 8), (16, 16), (64, 12), (40, 100)])
+def test_counting_is_exact_in_a_crowded_table(rng, slot_size, cue_len):
+    ours, twin = SDRMap(128, slot_size), twins.Map(128, slot_size)
+    ours.store(rng.integers(-(2**31) + 1, 2**31, 9000), random_codes(rng, 9000, 128, 10))
+    twin.table = ours._table
+    cues = random_codes(rng, 300 // cue_len, 128, cue_len)
+    everything = twin.query(cues)
+    for max_ids, min_hits in [(1, 1), (4, 1), (4, 4), (100, 2), (10**6, 1)]:
+        expected = [[pair for pair in row if pair[1] >= min_hits][:max_ids] for row in everything]
+        assert as_pairs(ours.query(cues, max_ids, min_hits)) == expected
+
+
+def test_one_id_may_have_more_hits_than_a_narrow_counter_holds():
+    memory = SDRMap(400, 1)
+    memory.store([5], np.arange(400))
+    assert as_pairs(memory.query(np.arange(400))) == [[(5, 79800)]]
+
+
+@pytest.mark.parametrize("n_threads", [2, 3, 7])
+def test_threads_write_the_same_table(rng, n_threads):
+    codes, ids = random_codes(rng, 6000, 256, 20), rng.permutation(6000)
+    one, many = SDRMap(256, 7, 1), SDRMap(256, 7, n_threads)
+    for memory in (one, many):
+        memory.store(ids, codes)
+        memory.remove(ids[::2], codes[::2])
+    np.testing.assert_array_equal(one._table, many._table)
+    assert one.query(codes) == many.query(codes)
+
+
+def test_merge_is_storing_afterwards(rng):
+    codes = random_codes(rng, 400, 64, 8)
+    first, second, both = SDRMap(64, 3), SDRMap(64, 3), twins.Map(64, 3)
+    first.store(range(200), codes[:200])
+    second.store(range(200, 400), codes[200:])
+    both.store(range(400), codes)
+    first.merge(second)
+    np.testing.assert_array_equal(first._table, both.table)
