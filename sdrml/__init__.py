@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sdrml.memory.sdr_map import SDRMap as SDRMap
     from sdrml.memory.vector_memory import VectorMemory as VectorMemory
     from sdrml.models.memory_classifier import MemoryClassifier as MemoryClassifier
+    from sdrml.models.mlp import MLPClassifier as MLPClassifier
     from sdrml.storage import FileFormatError as FileFormatError
     from sdrml.storage import load as load
     from sdrml.storage import save as save
@@ -23,6 +24,7 @@ __all__, __getattr__, __dir__ = lazy_names(
         "VectorMemory": "memory.vector_memory",
         "FlyHash": "encoders.flyhash",
         "MemoryClassifier": "models.memory_classifier",
+        "MLPClassifier": "models.mlp",
         "save": "storage",
         "load": "storage",
         "verify": "storage",

@@ -9,6 +9,7 @@ from sdrml._threads import map_chunks
 from sdrml_ext.rows import KINDS, Rows
 
 Matrix = Any  # a 2-D ndarray or a canonical csr_array, of a dtype in KINDS
+BAND = 4096  # rows per partial sum; fixed, so that the sums do not depend on the threads
 
 
 def is_plain(X: Any) -> bool:
@@ -49,7 +50,7 @@ def sample_rows(X: Matrix, n_rows: int, rng: np.random.Generator) -> Matrix:
     return X if X.shape[0] <= n_rows else X[np.sort(rng.choice(X.shape[0], n_rows, replace=False))]
 
 
-def column_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(X: Matrix, n_threads: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, in float64."""
     if not isinstance(X, np.ndarray):
         values = X.data.astype(np.float64)
@@ -58,8 +59,24 @@ def column_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         zeros = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
         return mean, np.sqrt((squares + zeros * mean**2) / X.shape[0])
     first = np.array(X[0], np.float64)
-    sums = Rows(X, first).column_sums() / X.shape[0]
+    rows, n_bands = Rows(X, first), -(-len(X) // BAND)
+
+    def bands(a: int, b: int) -> list[np.ndarray]:
+        return [rows.column_sums(BAND * i, min(BAND * (i + 1), len(X))) for i in range(a, b)]
+
+    sums = np.sum([band for part in map_chunks(bands, n_bands, BAND * X.shape[1] / 2, n_threads) for band in part], 0)
+    sums /= len(X)
     return first + sums[0], np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 0))
+
+
+def column_peaks(X: Matrix, n_threads: int | None) -> np.ndarray:
+    """Each column's largest absolute value, in float64."""
+    if not isinstance(X, np.ndarray):
+        peaks = np.zeros(X.shape[1])
+        np.maximum.at(peaks, X.indices, np.abs(X.data, dtype=np.float64))
+        return peaks
+    parts = map_chunks(lambda a, b: [X[a:b].max(0), X[a:b].min(0)], len(X), X[0].nbytes / 8, n_threads)
+    return np.asarray(np.abs(parts, dtype=np.float64).max(axis=(0, 1)))
 
 
 def far_offsets(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray | None:

@@ -15,6 +15,15 @@ KINDS = {
     "ExactIndex": "sdrml.memory.exact_index",
     "FlyHash": "sdrml.encoders.flyhash",
     "Reduction": "sdrml.encoders.reduction",
+    "SpatialPooler": "sdrml.encoders.spatial_pooler",
+    "NaiveBayes": "sdrml.models.naive_bayes",
+    "Perceptron": "sdrml.models.perceptron",
+    "SDRClassifier": "sdrml.models.sdr_classifier",
+    "MLPClassifier": "sdrml.models.mlp",
+    "RankNet": "sdrml.models.ranknet",
+    "SGD": "sdrml.optim.optimizers",
+    "Adam": "sdrml.optim.optimizers",
+    "RMSProp": "sdrml.optim.optimizers",
     "MemoryClassifier": "sdrml.models.memory_classifier",
 }
 PLAIN = (type(None), bool, int, float, str)

@@ -3,6 +3,7 @@ from sdrml_ext.simd cimport i32, i64, intp
 
 cdef class Rows:
     cdef readonly intp n_rows, n_features
+    cdef readonly intp longest  # the most values that `sparse` can list
     cdef readonly bint is_sparse
     cdef Py_buffer buffer  # the dense matrix, or the values of the sparse one
     cdef char kind

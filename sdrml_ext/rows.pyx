@@ -68,6 +68,11 @@ cdef class Rows:
             self.indices = np.ascontiguousarray(X.indices, np.int32)
             self.indptr = np.ascontiguousarray(X.indptr, np.int64)
         self.shifted, self.scaled, self.binary = shift is not None, scale is not None, threshold is not None
+        self.longest = self.n_features
+        if self.is_sparse and not self.shifted:
+            self.longest = 0
+            for row in range(self.n_rows):
+                self.longest = max(self.longest, self.indptr[row + 1] - self.indptr[row])
         if self.shifted:
             self.shift = shift
             require(self.shift.shape[0] == self.n_features)
@@ -120,7 +125,7 @@ cdef class Rows:
                 out[i] *= scale[i]
 
     cdef intp sparse(self, intp row, i32* positions, float* values, float* scratch) noexcept nogil:
-        """List a row's nonzero values in order, and count them. Each buffer has room for n_features."""
+        """List a row's nonzero values in order, and count them. Each buffer has room for `longest`."""
         if not self.is_sparse or self.shifted:
             self.dense(row, scratch)
             return nonzeros(scratch, self.n_features, positions, values)
@@ -212,15 +217,16 @@ cdef class Rows:
                     row = terms(positions, values, self.sparse(start + i, positions, values, dense))
                     sum_rows(&out[i, 0], &bias[0], row, &weights[0, 0], width, width)
 
-    def column_sums(self):
-        """Two rows: each column's sum, and its sum of squares."""
+    def column_sums(self, intp start, intp stop):
+        """Two rows: each column's sum over these rows, and its sum of squares."""
+        require(0 <= start and stop <= self.n_rows)
         cdef intp row, i, n = self.n_features
         cdef Arena arena = Arena()
         cdef float* values = <float*>arena.take(n * sizeof(float))
         result = np.zeros((2, n))
         cdef double[:, ::1] sums = result
         with nogil:
-            for row in range(self.n_rows):
+            for row in range(start, stop):
                 self.dense(row, values)
                 for i in range(n):
                     sums[0, i] += values[i]

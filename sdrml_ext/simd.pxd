@@ -42,6 +42,17 @@ cdef inline u32 mix32(u32 x) noexcept nogil:
     return x ^ (x >> 16)
 
 
+cdef inline float exp32(float x) noexcept nogil:
+    """exp(x) to about 2 units in the last place, with x held within +-87. Unlike libm's, it vectorises."""
+    x = -87 if x < -87 else 87 if x > 87 else x
+    cdef float rounded = x * <float>1.44269504 + <float>12582912  # 1.5 * 2^23 rounds to a whole number
+    cdef float n = rounded - <float>12582912
+    cdef float r = x - n * <float>0.693359375 + n * <float>2.12194440e-4
+    cdef float p = <float>(1 / 120.0) + r * <float>(1 / 720.0)
+    p = 1 + r * (1 + r * (<float>0.5 + r * (<float>(1 / 6.0) + r * (<float>(1 / 24.0) + r * p))))
+    return p * bits_float(<i32>((<u32>float_bits(rounded) + 127) << 23))
+
+
 cdef inline int require(bint holds) except -1:
     """Guard an unchecked loop against arrays that do not belong together."""
     if not holds:

@@ -17,7 +17,8 @@ SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as qui
 SCAN_CELLS = 1 << 19
 BLOCK = 16  # queries that a scan takes at once
 FIT_ROWS = 8192
-MORE_CROWDED = 1.3  # refit when codes share bits this much more than they did just after the last fit
+# Refit when, since the last fit, codes share bits this much more, or the encoder sees this much less of the rows.
+MORE_CROWDED, LESS_SEEN = 1.3, 0.9
 
 # Rows worth re-scoring for each query: the offsets and rows of ragged lists, and a 2-D array padded with -1.
 Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -46,7 +47,7 @@ class NeighbourIndex(Persistent):
 
     A small index is scanned. A larger one fits an encoder and keeps its rows in a map, which is
     rebuilt when it has taken as many changes as it was sized for, or when the data has drifted
-    so far that codes crowd onto few bits. Crowded slots can still lose a row, so each row is
+    away from what the encoder knows. Crowded slots can still lose a row, so each row is
     also filed under a fingerprint of its values, which an equal query always finds.
 
     `scan_rows` is the size up to which no map is built; None picks it by cost.
@@ -64,7 +65,7 @@ class NeighbourIndex(Persistent):
         self.map: SDRMap | None = None
         self.codes = np.zeros((0, design.sdr_len), np.uint16)
         self.sized_for = self.changes = self.next_check = 0
-        self.crowding = 0.0
+        self.crowding = self.seen = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"design": tuple(self.design)}
@@ -142,9 +143,10 @@ class NeighbourIndex(Persistent):
             due = self.n_held > self.scan_rows
         else:
             due = self.n_held > self.sized_for or (self.changes >= self.sized_for and self.n_held > 0)
-            if not due and self.changes >= self.next_check:
+            if not due and self.changes >= self.next_check and self.n_held:
                 self.next_check = self.changes + max(self.n_held // 8, 512)
-                due = _crowding(self.codes[self._held_rows()], self.map.sdr_size) > MORE_CROWDED * self.crowding
+                crowding, seen = self._fitness(n_threads)
+                due = crowding > MORE_CROWDED * self.crowding or seen < LESS_SEEN * self.seen
         if due:
             self._rebuild(n_threads)
 
@@ -210,14 +212,17 @@ class NeighbourIndex(Persistent):
         new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0]
         new_map = SDRMap(sdr_size, slot_size, n_threads)
         new_map.store(rows, new_codes[rows])
-        crowding = _crowding(new_codes[rows], sdr_size)
         with uninterrupted():
             self.codes[: self.n_used] = new_codes
-            self.encoder, self.map, self.crowding = encoder, new_map, crowding
+            self.encoder, self.map = encoder, new_map
+            self.crowding, self.seen = self._fitness(n_threads)
             self.sized_for, self.changes, self.next_check = self.room, 0, max(self.n_held // 8, 512)
 
-
-def _crowding(codes: np.ndarray, sdr_size: int) -> float:
-    """How often two codes share a bit, relative to codes whose bits are used evenly."""
-    counts = np.bincount(codes[:: len(codes) // 65536 + 1].ravel(), minlength=sdr_size).astype(np.float64)
-    return float(sdr_size * np.sum(counts * (counts - 1)) / max(counts.sum() ** 2, 1))
+    def _fitness(self, n_threads: int | None) -> tuple[float, float]:
+        """How often held codes share a bit (1 if bits are used evenly), and the rows' mean reduced energy."""
+        assert self.map and self.encoder and self.encoder._reduction
+        rows = self._held_rows()
+        counts = np.bincount(self.codes[rows[:: len(rows) // 32768 + 1]].ravel()).astype(np.float64)
+        reduced = self.encoder._reduction.transform(self.vectors[rows[:: len(rows) // 1024 + 1]], n_threads)
+        crowding = self.map.sdr_size * np.sum(counts * (counts - 1)) / counts.sum() ** 2
+        return float(crowding), float(np.square(reduced, dtype=np.float64).sum() / len(reduced))

@@ -56,7 +56,7 @@ def test_rows_read_every_layout_alike(rng, m, d, width, dtype, density):
         Rows(form).project(0, weights, bias, projected)
         results.append(projected)
         assert Rows(form).first_zero() == next(iter(np.flatnonzero(~X.any(axis=1))), -1)
-        np.testing.assert_allclose(Rows(form).column_sums(), [X.sum(0, "d"), (X.astype("d") ** 2).sum(0)])
+        np.testing.assert_allclose(Rows(form).column_sums(0, m), [X.sum(0, "d"), (X.astype("d") ** 2).sum(0)])
     np.testing.assert_allclose(results[0], X.astype("d") @ weights + bias, atol=0.02)
     assert all(np.array_equal(results[0], other) for other in results)
 

@@ -1,0 +1,131 @@
+"""What MLPClassifier and RankNet share: scaling, building the network, and the loop over epochs."""
+
+import copy
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sdrml._buffers import kernel_ready
+from sdrml._checks import check_choice, check_int, check_real
+from sdrml._estimator import Estimator
+from sdrml._matrix import Matrix, column_moments, column_peaks
+from sdrml._terminal import progress
+from sdrml.optim import SGD, Adam, Dense, Layer, Loss, Network, Optimizer, RMSProp
+from sdrml.optim.layers import ACTIVATIONS
+from sdrml.optim.network import Shape, outputs_of
+from sdrml_ext.rows import Rows
+
+OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "sgd": SGD, "rmsprop": RMSProp}
+
+
+class NetworkModel(Estimator):
+    hidden_layer_sizes: Sequence[int] | int
+    activation: str
+    optimizer: str | Optimizer
+    learning_rate: float | None
+    weight_decay: float
+    schedule: str
+    init_range: float | None
+    standardize: bool
+    progress: bool
+    history_: dict[str, list[float]]
+    _parameters: np.ndarray
+    _shape: Shape
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_parameters" in state:
+            self._parameters = kernel_ready(self._parameters)
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """Each layer's (n_in, n_out) weights. The first layer sees the scaled inputs."""
+        return [block[:-1] for block in self._blocks(self._parameters)]
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        """Each layer's biases."""
+        return [block[-1] for block in self._blocks(self._parameters)]
+
+    def _blocks(self, flat: np.ndarray) -> list[np.ndarray]:
+        ends = np.cumsum([(n_in + 1) * n_out for n_in, n_out, _ in self._shape])
+        return [part.reshape(n_in + 1, -1) for part, (n_in, _, _) in zip(np.split(flat, ends), self._shape, strict=False)]
+
+    def _rows(self, X: Matrix) -> Rows:
+        return Rows(X, self._shift, self._scale)
+
+    def _outputs(self, X: Matrix) -> np.ndarray:
+        return outputs_of(self._shape, self._parameters, Rows(X, self._shift, self._scale), self.n_threads)
+
+    def _start(self, X: Matrix, n_outputs: int, loss: Loss, seed: int, default_rates: dict[str, float]) -> Network:
+        """Set the scaling and the optimizer, and return a new network."""
+        self._shift, self._scale = _scaling(X, self.n_threads) if self.standardize else (None, None)
+        self._optimizer = self._new_optimizer(default_rates)
+        self._activation = check_choice("activation", self.activation, ACTIVATIONS)
+        hidden = [check_int("hidden_layer_sizes", n, 1) for n in np.atleast_1d(np.array(self.hidden_layer_sizes, object))]
+        network = Network(self._layers([X.shape[1], *hidden, n_outputs]), loss, seed)
+        if self.init_range is not None:
+            limit = check_real("init_range", self.init_range, 0, ends="()")
+            network.parameters = np.random.default_rng(seed).uniform(-limit, limit, len(network.parameters))
+        self.history_ = {}
+        return network
+
+    def _layers(self, widths: list[int]) -> list[Layer]:
+        return [layer for pair in pairwise(widths) for layer in (Dense(*pair), ACTIVATIONS[self._activation]())][:-1]
+
+    def _new_optimizer(self, default_rates: dict[str, float]) -> Optimizer:
+        if isinstance(self.optimizer, Optimizer):
+            optimizer = copy.deepcopy(self.optimizer)
+            optimizer.reset()
+            return optimizer
+        name = check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        rate = default_rates[name] if self.learning_rate is None else self.learning_rate
+        return OPTIMIZERS[name](rate, weight_decay=self.weight_decay, schedule=self.schedule)
+
+    def _train(
+        self,
+        network: Network,
+        X: Matrix,
+        targets: Any,
+        n_epochs: int,
+        review: Callable[[float, float], tuple[dict[str, float], float | None]],
+        patience: int | None,
+        **options: Any,
+    ) -> None:
+        """Run the epochs. After each, `review(loss, accuracy)` gives figures for the history and a validation score.
+
+        If there are scores, the best epoch's weights are kept, and `patience` epochs with no better one end the run.
+        """
+        self._shape, self._parameters = network.shape, network.parameters
+        self.history_ = {name: list(values) for name, values in self.history_.items()}
+        best: tuple[float, int, np.ndarray] | None = None
+        with progress("Training", n_epochs, self.progress) as advance:
+            options |= {"n_threads": self.n_threads, "advance": advance}
+            for epoch, totals in enumerate(network.epochs(self._optimizer, self._rows(X), targets, n_epochs, **options), 1):
+                figures, score = review(*totals)
+                for name, value in figures.items():
+                    self.history_.setdefault(name, []).append(value)
+                if score is not None and (best is None or score >= best[0]):
+                    best = score, epoch, network.parameters.copy()
+                if best and patience and epoch - best[1] >= patience:
+                    break
+        self.best_epoch_ = best[1] if best else len(next(iter(self.history_.values())))
+        if best:
+            network.parameters = best[2]
+
+
+def _scaling(X: Matrix, n_threads: int | None) -> tuple[np.ndarray | None, np.ndarray]:
+    """The shift and the scale that bring features to about unit size.
+
+    Data that is mostly zeros, such as pixels or codes, keeps its zeros. There a column is scaled by
+    its largest value rather than by its deviation, so that rare features are not blown up.
+    """
+    if isinstance(X, np.ndarray) and np.count_nonzero(sample := X[:: len(X) // 256 + 1]) > sample.size / 2:
+        shift, deviation = column_moments(X, n_threads)
+        size = np.where(deviation > 0, deviation, np.abs(shift))
+    else:
+        shift, size = None, column_peaks(X, n_threads)
+    typical = np.median(size[size > 0]) if size.any() else 1
+    return shift, (1 / np.where(size > 0, size, typical).clip(1e-30)).astype(np.float32)

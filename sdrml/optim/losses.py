@@ -1,0 +1,65 @@
+"""What a Network minimises."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from sdrml._checks import check_fits, check_real
+from sdrml._queries import Queries
+from sdrml_ext import losses
+
+
+class Loss(ABC):
+    @abstractmethod
+    def bind(self, targets: Any, n_outputs: int) -> losses.Loss:
+        """The compiled loss for these targets."""
+
+
+class SoftmaxCrossEntropy(Loss):
+    """The mean of -log softmax(outputs)[label]. Targets are class numbers from 0."""
+
+    def __init__(self, label_smoothing: float = 0.0) -> None:
+        self.label_smoothing = check_real("label_smoothing", label_smoothing, 0, 1, "[)")
+
+    def bind(self, targets: Any, n_outputs: int) -> losses.Loss:
+        labels = np.asarray(targets)
+        if labels.ndim != 1 or labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= n_outputs:
+            raise ValueError(f"targets must be a flat list of whole numbers in 0..{n_outputs - 1}")
+        return losses.CrossEntropy(labels.astype(np.int32), n_outputs, self.label_smoothing)
+
+
+class SquaredError(Loss):
+    """The mean over samples of half the summed (output - target)^2."""
+
+    def bind(self, targets: Any, n_outputs: int) -> losses.Loss:
+        values = np.array(targets, np.float32, order="C").reshape(len(targets), -1)
+        if values.shape[1] != n_outputs or not np.isfinite(values).all():
+            raise ValueError(f"targets must be finite, with {n_outputs} per sample")
+        return losses.SquaredError(values)
+
+
+class PairwiseLogistic(Loss):
+    """RankNet's loss: the sum of log(1 + exp(worse - better)) over the pairs of each query. Targets are `(y, qid)`.
+
+    With `lambdarank` a pair is weighted by the change in NDCG if it were swapped. With `balance`
+    a query's loss is divided by its number of pairs to that power. With `per_pair`, each pair is
+    a unit of training rather than each query.
+    """
+
+    def __init__(self, lambdarank: bool = False, balance: float = 0.0, per_pair: bool = False) -> None:
+        if per_pair and lambdarank:
+            raise ValueError("lambdarank needs whole queries, so it cannot update per pair")
+        self.lambdarank, self.balance, self.per_pair = lambdarank, check_real("balance", balance, 0, 1), per_pair
+
+    def bind(self, targets: Any, n_outputs: int) -> losses.Loss:
+        if n_outputs != 1:
+            raise ValueError(f"a ranking network has one output, not {n_outputs}")
+        queries = targets if isinstance(targets, Queries) else Queries(*targets)
+        queries.require_pairs()
+        if not self.per_pair:
+            return queries.loss(np.maximum(queries.n_pairs, 1.0) ** -self.balance, self.lambdarank)
+        n = int(queries.n_pairs.sum())
+        check_fits(f"a list of {n:,} pairs", 64 * n)
+        members, beats = queries.pairs().astype(np.int32).ravel(), np.tile(np.array([1, 2], np.int32), n)
+        return losses.Pairwise(len(queries.y), 2 * np.arange(n + 1), members, beats, np.ones(n, np.float32))

@@ -1,0 +1,106 @@
+"""A point in parameter space that knows its fitness and gradient, and computes each only when it must."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from sdrml._buffers import aligned_copy
+
+
+class Solution(ABC):
+    """A flat vector of parameters, and a fitness to be minimised. Subclasses write `calculate_fitness`.
+
+    The fitness may depend on `parameters`, which may be edited in place, and on `batch`. A cached
+    value is compared with the parameters that it came from, so it is never stale.
+    """
+
+    def __init__(self, parameters: Any, batch: Any = None) -> None:
+        values = np.asarray(parameters)
+        if values.ndim != 1 or not len(values):
+            raise ValueError(f"parameters must be a flat vector with some values, but they have shape {values.shape}")
+        self._parameters = aligned_copy(values, np.float32 if values.dtype == np.float32 else np.float64)
+        self.batch = batch
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """The vector: float32 if it was given so, else float64. Assigning to it copies into it."""
+        return self._parameters
+
+    @parameters.setter
+    def parameters(self, values: Any) -> None:
+        if np.shape(values) != self._parameters.shape:
+            raise ValueError(f"parameters have shape {self._parameters.shape}, not {np.shape(values)}")
+        self._parameters[:] = values
+
+    @property
+    def batch(self) -> Any:
+        """The data that the fitness is computed on: a read-only copy of what was assigned."""
+        return self._batch
+
+    @batch.setter
+    def batch(self, batch: Any) -> None:
+        self._batch = _frozen(batch)
+        self._cache: dict[str, tuple[bytes, Any]] = {}
+
+    @abstractmethod
+    def calculate_fitness(self) -> float:
+        """The fitness of `self.parameters` on `self.batch`; lower is better."""
+
+    def fitness(self) -> float:
+        return float(self._cached("fitness", self.calculate_fitness))
+
+    def _cached(self, name: str, calculate: Callable[[], Any]) -> Any:
+        now = self._parameters.tobytes()
+        if name not in self._cache or self._cache[name][0] != now:
+            self._cache[name] = now, calculate()
+        return self._cache[name][1]
+
+
+class Derivable(Solution):
+    """A Solution with a gradient. Subclasses also write `calculate_gradient`."""
+
+    @abstractmethod
+    def calculate_gradient(self) -> Any:
+        """Return the derivative of the fitness by each parameter."""
+
+    def gradient(self) -> np.ndarray:
+        """A read-only vector as long as the parameters."""
+        view: np.ndarray = self._cached("gradient", self._checked_gradient).view()
+        view.flags.writeable = False
+        return view
+
+    def _checked_gradient(self) -> np.ndarray:
+        gradient = np.array(self.calculate_gradient(), self._parameters.dtype)
+        if gradient.shape != self._parameters.shape:
+            raise ValueError(f"calculate_gradient returned shape {gradient.shape}, not {self._parameters.shape}")
+        return gradient
+
+
+def _frozen(batch: Any) -> Any:
+    """A copy that later edits of the original cannot reach, and whose own arrays cannot be edited."""
+    if isinstance(batch, tuple | list) and not hasattr(batch, "_fields"):
+        return tuple(map(_frozen, batch))
+    if isinstance(batch, dict):
+        return _FrozenDict({key: _frozen(value) for key, value in batch.items()})
+    batch = copy.deepcopy(batch)
+    array = batch.data if hasattr(batch, "nnz") else batch
+    if isinstance(array, np.ndarray):
+        array.flags.writeable = False
+    return batch
+
+
+class _FrozenDict(Mapping[Any, Any]):
+    def __init__(self, items: dict[Any, Any]) -> None:
+        self._items = items
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)

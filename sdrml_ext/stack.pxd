@@ -1,0 +1,31 @@
+from sdrml_ext.arena cimport Arena
+from sdrml_ext.layers cimport Dense
+from sdrml_ext.rows cimport Rows
+from sdrml_ext.simd cimport i32, intp, u32
+
+# A dense layer with its activation, and its buffers for a batch. Sample i has row i of each.
+cdef struct Stage:
+    Dense layer
+    int activation
+    bint sparse  # whether its inputs are listed without their zeros, in n_terms, positions and values
+    float* inputs
+    float* outputs
+    intp room  # entries per sample in positions and values
+    intp* n_terms
+    i32* positions
+    float* values
+
+
+cdef class Stack:
+    cdef Arena arena
+    cdef Rows rows
+    cdef const float[::1] parameters
+    cdef Stage* stages
+    cdef intp n_stages, batch_size
+
+    cdef void load(self, intp sample, intp row, float* scratch) noexcept nogil
+    cdef void forward(self, intp first, intp m, float dropout, u32 seed) noexcept nogil
+
+
+cdef inline u32 stage_seed(u32 seed, intp stage) noexcept nogil:
+    return seed + <u32>stage * <u32>0x632BE5ABU

@@ -1,0 +1,240 @@
+"""Train a Stack: many steps per call, each shared by a team of threads.
+
+A step has two phases. In the first, each part takes some samples forward and their deltas back.
+In the second, each part takes some rows of every layer's weights, sums their gradient over the
+whole batch and updates them while it is in cache. No sum is split, so the parts do not affect the result.
+"""
+
+cimport cython
+from libc.string cimport memset
+
+from sdrml_ext.arena cimport Arena
+from sdrml_ext.layers cimport RELU, bias_gradient, dense_backward, drop_out, through_activation, weight_gradient
+from sdrml_ext.linalg cimport dot, sum_rows, terms
+from sdrml_ext.losses cimport Loss, group_size, loss_scratch_bytes, member
+from sdrml_ext.rows cimport Rows
+from sdrml_ext.simd cimport flush_subnormals, i32, i64, intp, mix32, require, restore_subnormals, u32
+from sdrml_ext.stack cimport Stack, Stage, stage_seed
+from sdrml_ext.team cimport Team
+from sdrml_ext.update cimport Rule, Step, apply_step, begin_step, ignores_zeros
+
+cdef enum:
+    BAND = 48  # rows of a dense gradient that are computed at once
+
+cdef struct Scratch:
+    float* floats
+    void* loss
+    intp* spans  # per sample, the first and last of its terms that fall in a part's rows
+    i32* ends  # the batch by columns: each input's samples and values
+    i32* samples
+    float* values
+
+
+cdef inline intp first_at_least(const i32* positions, intp n, intp bound) noexcept nogil:
+    cdef intp half, low = 0
+    while n:
+        half = n >> 1
+        low += (n - half) * (positions[low + half] < bound)
+        n = half
+    return low
+
+
+@cython.final
+cdef class Trainer:
+    """Steps on batches of `batch_size` of the loss's groups. `state` holds the optimizer's two vectors."""
+
+    cdef Arena arena
+    cdef Stack stack
+    cdef Loss loss
+    cdef Rule rule
+    cdef float[::1] parameters
+    cdef float[:, ::1] state
+    cdef float dropout
+    cdef intp batch_size
+    cdef int n_parts
+    cdef float** deltas  # per stage
+    cdef Scratch* scratch  # per part
+    # The step in progress:
+    cdef Step step
+    cdef u32 seed
+    cdef const i64* groups
+    cdef intp n_groups, n_upcoming
+    cdef intp* firsts  # each group's first sample
+    cdef double* losses
+    cdef i32* correct
+
+    def __cinit__(self, tuple shape, float[::1] parameters, Rows rows not None, Loss loss not None, Rule rule,
+                  float[:, ::1] state, intp batch_size, intp most_rows, float dropout, int n_parts):
+        self.arena, self.stack, self.loss, self.rule = Arena(), Stack(shape, parameters, rows, most_rows), loss, rule
+        self.parameters, self.state, self.dropout = parameters, state, dropout
+        self.batch_size, self.n_parts = batch_size, n_parts
+        cdef intp s, part, n_floats = rows.n_features, n_terms = 0, n_inputs = 0, n_stages = self.stack.n_stages
+        cdef Stage* stage
+        require(state.shape[0] == 2 and state.shape[1] == parameters.shape[0] and batch_size > 0 and n_parts > 0)
+        require(loss.n_rows == rows.n_rows and loss.width == self.stack.stages[n_stages - 1].layer.n_out)
+        self.deltas = <float**>self.arena.take(n_stages * sizeof(void*))
+        for s in range(n_stages):
+            stage = self.stack.stages + s
+            self.deltas[s] = <float*>self.arena.take(most_rows * stage.layer.n_out * sizeof(float))
+            n_floats = max(n_floats, max(<intp>BAND, most_rows) * stage.layer.n_out)
+            if stage.sparse:
+                n_terms, n_inputs = max(n_terms, most_rows * stage.room), max(n_inputs, stage.layer.n_in)
+        require(n_terms < 2147483647)
+        self.scratch = <Scratch*>self.arena.take(n_parts * sizeof(Scratch))
+        for part in range(n_parts):
+            self.scratch[part].floats = <float*>self.arena.take(n_floats * sizeof(float))
+            self.scratch[part].loss = self.arena.take(loss_scratch_bytes(most_rows))
+            self.scratch[part].spans = <intp*>self.arena.take(2 * most_rows * sizeof(intp))
+            self.scratch[part].ends = <i32*>self.arena.take((n_inputs + 2) * sizeof(i32))
+            self.scratch[part].samples = <i32*>self.arena.take(n_terms * sizeof(i32))
+            self.scratch[part].values = <float*>self.arena.take(n_terms * sizeof(float))
+        self.firsts = <intp*>self.arena.take((batch_size + 1) * sizeof(intp))
+        self.losses = <double*>self.arena.take(batch_size * sizeof(double))
+        self.correct = <i32*>self.arena.take(batch_size * sizeof(i32))
+        memset(self.correct, 0, batch_size * sizeof(i32))
+
+    def run(self, Team team not None, const i64[::1] order, const double[::1] rates, i64 n_done, u32 seed):
+        """Take a step per rate, on the groups in `order`. Returns their summed loss, and how many were right."""
+        cdef intp i, g, n_right = 0
+        cdef double total = 0
+        cdef bint fits = True
+        require(rates.shape[0] == (order.shape[0] + self.batch_size - 1) // self.batch_size)
+        for g in range(order.shape[0]):
+            require(0 <= order[g] < self.loss.n_groups)
+        with nogil:
+            for i in range(rates.shape[0]):
+                self.groups = &order[i * self.batch_size]
+                self.n_upcoming = order.shape[0] - i * self.batch_size
+                self.n_groups = min(self.batch_size, self.n_upcoming)
+                self.firsts[0] = 0
+                for g in range(self.n_groups):
+                    self.firsts[g + 1] = self.firsts[g] + group_size(self.loss, self.groups[g])
+                fits = self.firsts[self.n_groups] <= self.stack.batch_size
+                if not fits:
+                    break
+                self.step = begin_step(self.rule, rates[i], <double>(n_done + i + 1))
+                self.seed = mix32(seed ^ mix32(<u32>(n_done + i)))
+                team.run(propagate_part, <void*>self, self.n_parts)
+                team.run(update_part, <void*>self, self.n_parts)
+                for g in range(self.n_groups):
+                    total += self.losses[g]
+                    n_right += self.correct[g]
+        require(fits)
+        return total, n_right
+
+    cdef void propagate(self, int part) noexcept nogil:
+        cdef intp g, i, s, width = self.loss.width, last = self.stack.n_stages - 1
+        cdef intp start = self.n_groups * part // self.n_parts, stop = self.n_groups * (part + 1) // self.n_parts
+        cdef intp first = self.firsts[start], m = self.firsts[stop] - first
+        cdef Stage* stages = self.stack.stages
+        cdef float* deltas
+        if m == 0:
+            return
+        for g in range(start, stop):
+            if g + 2 < self.n_upcoming:
+                self.stack.rows.fetch(member(self.loss, self.groups[g + 2], 0))
+            for i in range(self.firsts[g + 1] - self.firsts[g]):
+                self.stack.load(self.firsts[g] + i, member(self.loss, self.groups[g], i), self.scratch[part].floats)
+        self.stack.forward(first, m, self.dropout, self.seed)
+        for g in range(start, stop):
+            i = self.firsts[g] * width
+            self.losses[g] = self.loss.group(self.groups[g], stages[last].outputs + i, self.deltas[last] + i,
+                                             self.scratch[part].loss, False, self.correct + g)
+        for s in range(last, -1, -1):
+            width = stages[s].layer.n_out
+            deltas = self.deltas[s] + first * width
+            if self.dropout and s < last:
+                drop_out(deltas, m * width, self.dropout, stage_seed(self.seed, s), <u32>(first * width))
+            through_activation(stages[s].activation, stages[s].outputs + first * width,
+                               1 - self.dropout if s < last else 1, deltas, m * width)
+            if s and stages[s].sparse:
+                self.backward_by_rows(s, first, m)
+            elif s:
+                dense_backward(stages[s].layer, deltas, m, self.deltas[s - 1] + first * stages[s].layer.n_in,
+                               self.scratch[part].floats)
+
+    cdef void backward_by_rows(self, intp s, intp first, intp m) noexcept nogil:
+        """dense_backward for a sample or two. A ReLU that gave 0 has no slope, so its row is skipped."""
+        cdef Stage* stage = self.stack.stages + s
+        cdef intp i, j, row, n_in = stage.layer.n_in, n_out = stage.layer.n_out
+        cdef bint skip = self.stack.stages[s - 1].activation == RELU
+        for i in range(first, first + m):
+            memset(self.deltas[s - 1] + i * n_in, 0, n_in * sizeof(float))
+            for j in range(stage.n_terms[i] if skip else n_in):
+                row = stage.positions[i * stage.room + j] if skip else j
+                self.deltas[s - 1][i * n_in + row] = dot(stage.layer.weights + row * n_out, self.deltas[s] + i * n_out,
+                                                         n_out)
+
+    cdef inline void apply(self, float* weights, const float* direction, float scale, intp n) noexcept nogil:
+        cdef intp offset = weights - &self.parameters[0]
+        apply_step(&self.step, weights, &self.state[0, offset], &self.state[1, offset], direction, scale, n)
+
+    cdef void update(self, int part) noexcept nogil:
+        cdef intp s, row, start, stop, n_in, n_out, m = self.firsts[self.n_groups]
+        cdef float scale = <float>1 / self.n_groups if self.loss.averaged else 1
+        cdef float* gradient = self.scratch[part].floats
+        cdef Stage* stage
+        for s in range(self.stack.n_stages):
+            stage = self.stack.stages + s
+            n_in, n_out = stage.layer.n_in, stage.layer.n_out
+            start, stop = n_in * part // self.n_parts, n_in * (part + 1) // self.n_parts
+            if stage.sparse:
+                self.update_sparse(stage, self.deltas[s], m, start, stop, scale, self.scratch + part)
+            else:
+                for row from start <= row < stop by BAND:
+                    weight_gradient(stage.layer, stage.inputs, self.deltas[s], m, row, min(<intp>BAND, stop - row),
+                                    gradient)
+                    self.apply(stage.layer.weights + row * n_out, gradient, scale, min(<intp>BAND, stop - row) * n_out)
+            if part == s % self.n_parts:
+                bias_gradient(stage.layer, self.deltas[s], m, gradient)
+                self.apply(stage.layer.weights + n_in * n_out, gradient, scale, n_out)
+
+    cdef void update_sparse(self, Stage* stage, const float* deltas, intp m, intp start, intp stop, float scale,
+                            Scratch* scratch) noexcept nogil:
+        """Update rows start..stop of the weights. A row's gradient sums the deltas of the samples that have its input."""
+        cdef intp i, j, at, row, count, n_out = stage.layer.n_out
+        cdef intp* spans = scratch.spans
+        cdef i32* ends = scratch.ends
+        cdef const i32* positions = stage.positions
+        cdef bint lazy = ignores_zeros(&self.step)
+        for i in range(m):
+            at = i * stage.room
+            spans[2 * i] = at + (first_at_least(positions + at, stage.n_terms[i], start) if start else 0)
+            spans[2 * i + 1] = at + first_at_least(positions + at, stage.n_terms[i], stop)
+        if m == 1 and lazy:
+            for j in range(spans[0], spans[1]):
+                self.apply(stage.layer.weights + positions[j] * n_out, deltas, scale * stage.values[j], n_out)
+            return
+
+        memset(ends, 0, (stop - start + 2) * sizeof(i32))
+        for i in range(m):
+            for j in range(spans[2 * i], spans[2 * i + 1]):
+                ends[positions[j] - start + 2] += 1
+        for row in range(2, stop - start + 1):
+            ends[row + 1] += ends[row]
+        for i in range(m):
+            for j in range(spans[2 * i], spans[2 * i + 1]):
+                at = ends[positions[j] - start + 1]
+                ends[positions[j] - start + 1] += 1
+                scratch.samples[at], scratch.values[at] = <i32>i, stage.values[j]
+
+        for row in range(stop - start):
+            at, count = ends[row], ends[row + 1] - ends[row]
+            if count:
+                sum_rows(scratch.floats, NULL, terms(scratch.samples + at, scratch.values + at, count), deltas, n_out,
+                         n_out)
+                self.apply(stage.layer.weights + (start + row) * n_out, scratch.floats, scale, n_out)
+            elif not lazy:
+                self.apply(stage.layer.weights + (start + row) * n_out, deltas, 0, n_out)
+
+
+cdef void propagate_part(void* trainer, int part) noexcept nogil:
+    cdef unsigned mode = flush_subnormals()
+    (<Trainer>trainer).propagate(part)
+    restore_subnormals(mode)
+
+
+cdef void update_part(void* trainer, int part) noexcept nogil:
+    cdef unsigned mode = flush_subnormals()
+    (<Trainer>trainer).update(part)
+    restore_subnormals(mode)
