@@ -28,6 +28,14 @@ def finite_vector(name: str, values: Any) -> np.ndarray:
     return vector
 
 
+def order_keys(scores: np.ndarray) -> np.ndarray:
+    """int32 values that are in the order of the scores, and equal where they are."""
+    if scores.dtype != np.float32:
+        return np.unique(scores, return_inverse=True)[1].astype(np.int32)
+    bits = (scores + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
 def runs(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of rows that are equal in every column: where they start (and the last ends), and each row's run."""
     new = np.zeros(len(columns[0]), bool)
@@ -58,7 +66,7 @@ class Queries:
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Each query's sum of a value per place."""
-        return np.add.reduceat(values, self.ends[:-1])
+        return np.add.reduceat(values, self.ends[:-1], dtype=np.float64)
 
     def discounts(self, k: int | None) -> np.ndarray:
         return (self.rank < (k or len(self.y))) / np.log2(self.rank + 2)
@@ -92,3 +100,25 @@ class Queries:
             (np.ones(len(usable)) if weights is None else weights)[usable].astype(np.float32),
             self.gain_shares(None)[places].astype(np.float32) if by_ndcg else None,
         )
+
+
+class Ranking:
+    """The places of `queries` sorted by score within each query, and the ties among them."""
+
+    def __init__(self, queries: Queries, scores: np.ndarray) -> None:
+        self.queries = queries
+        by_place = scores[queries.members]
+        self.order = np.argsort((queries.query << 32) - order_keys(by_place))
+        self.tie_ends, self.tie = runs(queries.query, by_place[self.order])
+
+    def tie_means(self, values: np.ndarray) -> np.ndarray:
+        """What each rank holds on average, given a value per place."""
+        totals = np.add.reduceat(values[self.order], self.tie_ends[:-1], dtype=np.float64)
+        return np.asarray((totals / np.diff(self.tie_ends))[self.tie])
+
+    def tie_counts(self, relevant: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Per rank: its tie's size, the relevant documents in the tie and before it, and its position in the tie."""
+        so_far = np.concatenate([[0], np.cumsum(relevant[self.order])])
+        start, stop = self.tie_ends[self.tie], self.tie_ends[self.tie + 1]
+        before = so_far[start] - so_far[self.queries.first]
+        return stop - start, so_far[stop] - so_far[start], before, np.arange(len(start)) - start

@@ -90,6 +90,12 @@ def map_chunks(task: Callable[[int, int], T], n_items: int, item_work: float, n_
     return results
 
 
+def slices(n_items: int, item_work: float) -> Iterator[slice]:
+    """Cut a job that must run in order into slices, between which Ctrl-C is seen."""
+    step = int(2 * MAX_CHUNK_WORK / max(item_work, 1)) + 1
+    return (slice(start, min(start + step, n_items)) for start in range(0, n_items, step))
+
+
 @functools.cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController

@@ -192,14 +192,14 @@ cdef class Pairwise(Loss):
             deltas[i] = pulls[i]
         return loss
 
-    def misordered(self, const float[::1] scores):
+    def misordered(self, const i32[::1] scores):
         """The number of pairs whose better document does not have the higher score."""
         cdef intp group, i, j, n, first
         cdef i64 total = 0
         cdef i32 count
         require(scores.shape[0] == self.n_rows)
         cdef Arena arena = Arena()
-        cdef float* own = <float*>arena.take(self.members.shape[0] * sizeof(float))
+        cdef i32* own = <i32*>arena.take(self.members.shape[0] * sizeof(i32))
         with nogil:
             for group in range(self.n_groups):
                 first, n = self.ends[group], group_size(self, group)
@@ -208,15 +208,16 @@ cdef class Pairwise(Loss):
                 for i in range(n):
                     count = 0
                     for j in range(self.beats[first + i], n):
-                        count += not own[i] > own[j]
+                        count += own[i] <= own[j]
                     total += count
         return total
 
 
 def softmax_rows(float[:, ::1] scores):
-    """Turn each row of scores into probabilities, in place."""
+    """Turn each row of scores into probabilities, in place, and return the array."""
     cdef intp row, n = scores.shape[1]
     require(n > 0)
     with nogil:
         for row in range(scores.shape[0]):
             softmax(&scores[row, 0], n, scores[row, best_class(&scores[row, 0], n)], &scores[row, 0])
+    return scores.base

@@ -3,7 +3,7 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport FLT_MAX
 from libc.math cimport fabsf
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.linalg cimport Terms, matmul, nonzeros, strided, sum_rows, terms
@@ -125,15 +125,14 @@ cdef class Rows:
                 out[i] *= scale[i]
 
     cdef intp sparse(self, intp row, i32* positions, float* values, float* scratch) noexcept nogil:
-        """List a row's nonzero values in order, and count them. Each buffer has room for `longest`."""
+        """List a row's nonzero, or stored, values in order, and count them. Each buffer has room for `longest`."""
         if not self.is_sparse or self.shifted:
             self.dense(row, scratch)
             return nonzeros(scratch, self.n_features, positions, values)
-        cdef intp i, first = self.indptr[row], step = self.buffer.strides[0]
-        self.convert(<const char*>self.buffer.buf + first * step, step, self.indptr[row + 1] - first, scratch, False)
-        cdef intp n = nonzeros(scratch, self.indptr[row + 1] - first, positions, values)
-        for i in range(n):
-            positions[i] = self.indices[first + positions[i]]
+        cdef intp i, first = self.indptr[row], n = self.indptr[row + 1] - first, step = self.buffer.strides[0]
+        self.convert(<const char*>self.buffer.buf + first * step, step, n, values, False)
+        if n:
+            memcpy(positions, &self.indices[first], n * sizeof(i32))
         for i in range(n if self.scaled else 0):
             values[i] *= self.scale[positions[i]]
         return n
@@ -141,9 +140,12 @@ cdef class Rows:
     cdef void fetch(self, intp row) noexcept nogil:
         """Start loading a row that will soon be read."""
         cdef intp i
-        if not self.is_sparse:
-            for i in range(0, min(self.n_features * self.buffer.itemsize, 1024), 64):
-                prefetch(<const char*>self.buffer.buf + row * self.buffer.strides[0] + i)
+        cdef intp first = self.indptr[row] if self.is_sparse else row
+        cdef intp n = self.indptr[row + 1] - first if self.is_sparse else self.n_features
+        for i in range(0, min(n * self.buffer.itemsize, 1024), 64):
+            prefetch(<const char*>self.buffer.buf + first * self.buffer.strides[0] + i)
+        for i in range(0, min(n, 256) if self.is_sparse else 0, 16):
+            prefetch(&self.indices[first + i])
 
     def first_not_finite(self, intp start, intp stop):
         """The first of these rows that holds NaN or a value beyond float32, or -1."""

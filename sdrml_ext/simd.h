@@ -161,6 +161,13 @@ PRIMITIVE void transpose_4x4(float *out, ptrdiff_t out_step, const float *p, ptr
 }
 #endif
 
+/* vu holds one or more uint32 values, and takes C's bitwise operators. */
+#if defined(__GNUC__) && !defined(SDRML_PORTABLE)
+typedef uint32_t vu __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+#else
+typedef uint32_t vu;
+#endif
+
 PRIMITIVE int32_t float_bits(float x) { int32_t bits; memcpy(&bits, &x, 4); return bits; }
 PRIMITIVE float bits_float(int32_t bits) { float x; memcpy(&x, &bits, 4); return x; }
 

@@ -14,6 +14,7 @@ cdef extern from "simd.h" nogil:
     enum: LANES
     ctypedef struct vf:
         pass
+    ctypedef unsigned int vu
     vf vf_load(const float* p)
     void vf_store(float* p, vf v)
     vf vf_all(float x)

@@ -4,7 +4,7 @@ from libc.string cimport memcpy
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.simd cimport (
-    LANES, bits_float, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least, mix32, require, u32,
+    LANES, bits_float, compress, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least, mix32, require, u32,
     u64,
 )
 
@@ -56,7 +56,8 @@ cdef intp scratch_bytes(intp n) noexcept nogil:
 
 
 cdef inline i32 key_of(const float* values, const float* weights, intp i) noexcept nogil:
-    return ordered(float_bits(values[i] * weights[i] if weights else values[i]))
+    """Always above LOWEST, which marks padding."""
+    return max(ordered(float_bits(values[i] * weights[i] if weights else values[i])), <i32>LOWEST + 1)
 
 
 cdef inline void fold(const float* values, const float* weights, intp n, intp n_groups, i32* keys,
@@ -119,18 +120,19 @@ cdef float largest(const float* values, const float* weights, intp n, intp k, i3
         maxima[kept + i] = LOWEST
 
     bound = cut_off(maxima, kept, k, 0)
-    cdef intp ties = k
-    for i in range(kept):
-        ties -= maxima[i] > bound
     key = 0x7FFFFFFF
-    i = j = 0
-    while j < k:
-        positions[j] = places[i]
-        mask = (maxima[i] > bound) | ((maxima[i] == bound) & (ties > 0))
-        ties -= maxima[i] == bound
-        key = min(key, maxima[i] if mask else key)
-        j += mask
-        i += 1
+    for i in range(kept):
+        key = min(key, maxima[i] if maxima[i] >= bound else 0x7FFFFFFF)
+    i = kept
+    for j in range(count_at_least(maxima, kept, bound) - k):  # drop the ties that there is no room for
+        i -= 1
+        while maxima[i] != bound:
+            i -= 1
+        maxima[i] = LOWEST
+    j = 0
+    for i from 0 <= i < kept by LANES:
+        j += compress(places + j, places + i, mask_at_least(maxima + i, bound))
+    memcpy(positions, places, k * sizeof(i32))
     return bits_float(ordered(key))
 
 

@@ -7,14 +7,13 @@ import numpy as np
 from sdrml._buffers import aligned_zeros, kernel_ready
 from sdrml._checks import check_fits, check_int
 from sdrml._persistent import Persistent, reads, writes
-from sdrml._threads import MIN_CHUNK_WORK, map_chunks, thread_count, uninterrupted
+from sdrml._threads import MIN_CHUNK_WORK, map_chunks, slices, thread_count, uninterrupted
 from sdrml.memory.codes import Codes, as_codes, as_ids
 from sdrml.memory.matches import Matches
 from sdrml_ext import recall, table
 
 MAX_SDR_SIZE = 65536  # slot numbers fit in 32 bits
 ALL_IDS = 2**31 - 1
-PAIRS_PER_ROUND = 1 << 23  # threads meet this often in a store, so Ctrl-C is seen
 
 
 def table_bytes(sdr_size: int, slot_size: int) -> int:
@@ -142,9 +141,8 @@ class SDRMap(Persistent):
     def _write(self, sdr_id_list: Any, sdr_list: Any, remove: bool) -> None:
         codes = as_codes(sdr_list, self._sdr_size, min_len=2)
         ids = as_ids(sdr_id_list, codes.n_codes)
-        step = int(PAIRS_PER_ROUND / codes.mean_pairs) + 1
-        for start in range(0, len(ids), step):
-            self._write_round(ids[start : start + step], Codes(codes.bits, codes.offsets[start:][: step + 1]), remove)
+        for some in slices(len(ids), 4 * codes.mean_pairs):
+            self._write_round(ids[some], Codes(codes.bits, codes.offsets[some.start : some.stop + 1]), remove)
 
     def _write_round(self, ids: np.ndarray, codes: Codes, remove: bool) -> None:
         work = 4 * int(codes.offsets[-1] - codes.offsets[0]) ** 2 / len(ids)

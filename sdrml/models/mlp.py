@@ -58,9 +58,9 @@ class MLPClassifier(Classifier, NetworkModel):
         *,
         activation: str = "relu",
         schedule: str = "cosine",
-        weight_decay: float = 0.0,
+        weight_decay: float = 0.05,
         dropout: float = 0.1,
-        label_smoothing: float = 0.0,
+        label_smoothing: float = 0.02,
         shuffle: bool = True,
         validation_fraction: float = 0.0,
         patience: int = 5,
@@ -119,9 +119,7 @@ class MLPClassifier(Classifier, NetworkModel):
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes)."""
-        scores = self._outputs(self._check_X(X))
-        softmax_rows(scores)
-        return scores
+        return softmax_rows(self._outputs(self._check_X(X)))
 
     def _batch_size(self, n_samples: int) -> int:
         if self.batch_size is None:
@@ -162,7 +160,7 @@ class MLPClassifier(Classifier, NetworkModel):
         return mask
 
     def _run(self, network: Network, X: Matrix, labels: np.ndarray, n_epochs: int, held_out: np.ndarray | None) -> None:
-        X_valid = None if held_out is None else X[np.flatnonzero(held_out)]
+        X_valid = None if held_out is None else self._rows(X[np.flatnonzero(held_out)])
 
         def review(loss: float, accuracy: float) -> tuple[dict[str, float], float | None]:
             if loss > RUNAWAY_LOSS:
@@ -182,4 +180,4 @@ class MLPClassifier(Classifier, NetworkModel):
             "seed": [self._seed, self._optimizer.n_steps],
             "subset": None if held_out is None else np.flatnonzero(~held_out),
         }
-        self._train(network, X, labels, n_epochs, review, check_int("patience", self.patience, 1), **options)
+        self._train(network, self._rows(X), labels, n_epochs, review, check_int("patience", self.patience, 1), **options)

@@ -18,6 +18,7 @@ from sdrml.optim.network import Shape, outputs_of
 from sdrml_ext.rows import Rows
 
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "sgd": SGD, "rmsprop": RMSProp}
+SMALL_CELLS = 1 << 22
 
 
 class NetworkModel(Estimator):
@@ -54,10 +55,17 @@ class NetworkModel(Estimator):
         return [part.reshape(n_in + 1, -1) for part, (n_in, _, _) in zip(np.split(flat, ends), self._shape, strict=False)]
 
     def _rows(self, X: Matrix) -> Rows:
-        return Rows(X, self._shift, self._scale)
+        """The scaled rows, to be read many times. A small table is scaled once and for all."""
+        rows = Rows(X, self._shift, self._scale)
+        if self._shift is None or X.shape[0] * X.shape[1] > SMALL_CELLS:
+            return rows
+        scaled = np.empty(X.shape, np.float32)
+        rows.read(0, scaled)
+        return Rows(scaled)
 
-    def _outputs(self, X: Matrix) -> np.ndarray:
-        return outputs_of(self._shape, self._parameters, Rows(X, self._shift, self._scale), self.n_threads)
+    def _outputs(self, X: Matrix | Rows) -> np.ndarray:
+        rows = X if type(X) is Rows else Rows(X, self._shift, self._scale)
+        return outputs_of(self._shape, self._parameters, rows, self.n_threads)
 
     def _start(self, X: Matrix, n_outputs: int, loss: Loss, seed: int, default_rates: dict[str, float]) -> Network:
         """Set the scaling and the optimizer, and return a new network."""
@@ -87,7 +95,7 @@ class NetworkModel(Estimator):
     def _train(
         self,
         network: Network,
-        X: Matrix,
+        rows: Rows,
         targets: Any,
         n_epochs: int,
         review: Callable[[float, float], tuple[dict[str, float], float | None]],
@@ -103,7 +111,7 @@ class NetworkModel(Estimator):
         best: tuple[float, int, np.ndarray] | None = None
         with progress("Training", n_epochs, self.progress) as advance:
             options |= {"n_threads": self.n_threads, "advance": advance}
-            for epoch, totals in enumerate(network.epochs(self._optimizer, self._rows(X), targets, n_epochs, **options), 1):
+            for epoch, totals in enumerate(network.epochs(self._optimizer, rows, targets, n_epochs, **options), 1):
                 figures, score = review(*totals)
                 for name, value in figures.items():
                     self.history_.setdefault(name, []).append(value)

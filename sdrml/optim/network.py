@@ -10,7 +10,7 @@ import numpy as np
 
 from sdrml._checks import check_fits, check_int, check_real
 from sdrml._matrix import as_matrix, to_float32
-from sdrml._threads import MAX_CHUNK_WORK, helpers, map_chunks, thread_count
+from sdrml._threads import helpers, map_chunks, slices, thread_count
 from sdrml.optim.layers import ACTIVATIONS, Activation, Dense, Identity, Layer
 from sdrml.optim.losses import Loss
 from sdrml.optim.optimizers import Optimizer
@@ -105,16 +105,15 @@ class Network(Derivable):
         most_rows = int(np.sort(sizes)[-batch_size:].sum()) if sizes.max() > 1 else batch_size
         state, dropout = optimizer.state_for(self.parameters), check_real("dropout", dropout, 0, 0.99)
         trainer = Trainer(shape, self.parameters, rows, loss, optimizer.rule, state, batch_size, most_rows, dropout, n_parts)
-        stride = int(2 * MAX_CHUNK_WORK / (step_work + len(self.parameters) / 4)) + 1
         for epoch in range(check_int("epochs", n_epochs, 1)):
             order, team = rng.permutation(units) if shuffle else units, Team()
             rates = optimizer.rates((epoch + np.arange(n_steps) / n_steps) / n_epochs)
             totals, dropout_seed = np.zeros(2), int(rng.integers(2**32))
             with helpers(team.serve, n_parts - 1, team.dismiss):
-                for step in range(0, n_steps, stride):
-                    some = order[step * batch_size : (step + stride) * batch_size]
-                    totals += trainer.run(team, some, rates[step : step + stride], optimizer.n_steps, dropout_seed)
-                    optimizer.n_steps += min(stride, n_steps - step)
+                for steps in slices(n_steps, step_work + len(self.parameters) / 4):
+                    some = order[steps.start * batch_size : steps.stop * batch_size]
+                    totals += trainer.run(team, some, rates[steps], optimizer.n_steps, dropout_seed)
+                    optimizer.n_steps += steps.stop - steps.start
                     advance(len(some) / len(units))
                     if not math.isfinite(totals[0]):
                         break

@@ -1,0 +1,69 @@
+""".npy and .npz files. Pickle is never run."""
+
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from sdrml._files import StrPath
+from sdrml.datasets.source import ReadError, Samples, as_samples, check_size
+
+DAMAGE = (ValueError, EOFError, TypeError, SyntaxError, OverflowError, tokenize.TokenError)
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, OSError)
+
+
+def read_npy(path: StrPath, mmap: bool = False) -> np.ndarray:
+    """With `mmap` the file is not read in, and may be larger than memory."""
+    with open(path, "rb") as file, _reporting(path):
+        _check_header(path, file, file.seek(0, 2), "its array", limited=not mmap)
+        return np.asarray(np.load(path, "r" if mmap else None))
+
+
+def read_npz(path: StrPath, parts: tuple[str, ...]) -> list[Samples]:
+    """The samples under `x{part}` and `y{part}` for each part, in any letter case. Part "" may have no labels."""
+    with open(path, "rb") as file, _reporting(path), zipfile.ZipFile(file) as archive:
+        members = {info.filename.removesuffix(".npy").lower(): info for info in archive.infolist()}
+        keys = ", ".join(info.filename.removesuffix(".npy") for info in archive.infolist()) or "none"
+        if parts == ("",) and len(members) == 1:
+            members = {"x": archive.infolist()[0]}
+        wanted = [letter + part for part in parts for letter in "xy" if part or letter == "x"]
+        if not set(wanted) <= set(members):
+            hint = "; read_split reads a split" if "x_train" in members and parts == ("",) else ""
+            raise ReadError(path, f"it needs the keys {', '.join(wanted)}, but has {keys}{hint}")
+
+        def array(key: str) -> np.ndarray:
+            with archive.open(members[key]) as member:
+                _check_header(path, member, members[key].file_size, f"{key} (of the keys {keys})", limited=True)
+                member.seek(0)
+                return npy.read_array(member)
+
+        return [as_samples(path, array(f"x{p}"), array(f"y{p}") if f"y{p}" in members else None) for p in parts]
+
+
+def _check_header(path: StrPath, file: IO[bytes], file_size: int, name: str, limited: bool) -> None:
+    file.seek(0)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise ReadError(path, f"{name} needs pickle, which is never run; save plain numbers or strings")
+    n_bytes = math.prod(shape) * dtype.itemsize
+    if n_bytes > file_size - file.tell():
+        raise ReadError(path, f"{name} is cut short: shape {shape} needs {n_bytes:,} bytes")
+    if limited:
+        check_size(path, n_bytes)
+
+
+@contextmanager
+def _reporting(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except ReadError:
+        raise
+    except DAMAGE + ZIP_DAMAGE as error:
+        raise ReadError(path, f"it is not a whole NumPy file ({error})") from None

@@ -1,0 +1,189 @@
+"""The spatial pooler of hierarchical temporal memory."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from sdrml._checks import check_fits, check_int, check_real
+from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._persistent import reads
+from sdrml._threads import map_chunks, slices, uninterrupted
+from sdrml.encoders.base import Encoder
+from sdrml_ext.pooler import Pooler
+from sdrml_ext.rows import Rows
+
+
+class SpatialPooler(Encoder):
+    """Turn images into sparse codes by columns that compete for them and learn. The defaults suit 28x28 images.
+
+    Inputs at or above their row's mean are ON; a row of zeros has none. Each column watches a random
+    pool of the inputs around its centre, with no wrap-around. Its overlap is the count of its
+    connected ON inputs, times its boost. The best `density` of all columns win, if they reach
+    `stimulus_threshold`, so codes may differ in length.
+
+    Parameters
+    ----------
+    input_shape : None is a square if the number of features allows, else a line. Axes past those
+        of `column_shape`, such as colour, are watched whole.
+    radius, pool_share : a column's pool is this share of the inputs within the radius, and at least
+        `stimulus_threshold` of them.
+    increment, decrement : a winner's change of permanence for ON and for other inputs.
+    connected : the permanence from which a synapse counts.
+    boost_strength : boost = exp(boost_strength * (density - win rate)).
+    period : the span of the moving averages of win rate and overlap rate.
+    min_overlap_share : a column whose overlap rate is below this share of the highest gains
+        connected / 10 on each synapse.
+
+    Attributes
+    ----------
+    sources_, permanences_ : (n_columns, pool); the first `pool_sizes_[c]` of row c are its synapses.
+    """
+
+    def __init__(
+        self,
+        input_shape: tuple[int, ...] | None = None,
+        column_shape: tuple[int, ...] = (79, 79),
+        *,
+        radius: int = 7,
+        pool_share: float = 0.1,
+        density: float = 0.1,
+        stimulus_threshold: float = 6,
+        increment: float = 0.14,
+        decrement: float = 0.02,
+        connected: float = 0.5,
+        boost_strength: float = 7.0,
+        period: int = 1402,
+        min_overlap_share: float = 0.2,
+        epochs: int = 1,
+        shuffle: bool = True,
+        random_state: RandomState = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.input_shape = input_shape
+        self.column_shape = column_shape
+        self.radius = radius
+        self.pool_share = pool_share
+        self.density = density
+        self.stimulus_threshold = stimulus_threshold
+        self.increment = increment
+        self.decrement = decrement
+        self.connected = connected
+        self.boost_strength = boost_strength
+        self.period = period
+        self.min_overlap_share = min_overlap_share
+        self.epochs = epochs
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_kernel"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._start_kernel()
+
+    @fits
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Start anew, and learn from each row of X, of shape (n_samples, n_features), `epochs` times."""
+        rows = Rows(self._check_X(X, reset=True))
+        n_epochs, rng = check_int("epochs", self.epochs, 1), self._wire()
+        for _ in range(n_epochs):
+            self._learn(rows, rng.permutation(rows.n_rows) if self.shuffle else np.arange(rows.n_rows))
+        return self
+
+    @fits
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from each row once, in order."""
+        reset = not self.__sklearn_is_fitted__()
+        rows = Rows(self._check_X(X, reset))
+        if reset:
+            self._wire()
+        self._learn(rows, np.arange(rows.n_rows))
+        return self
+
+    @reads
+    def encode(self, X: Any) -> list[np.ndarray]:
+        """Each row's winning columns as an ascending int32 array. Nothing is learned."""
+        bits, offsets = self._winners(X)
+        return np.split(bits, offsets[1:-1])
+
+    @reads
+    def transform(self, X: Any) -> csr_matrix:
+        """The codes as a binary (n_samples, n_columns) CSR matrix."""
+        return self._as_csr(*self._winners(X))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.sources_)
+
+    def _winners(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows = Rows(self._check_X(X))
+        counts = np.empty(rows.n_rows, np.int64)
+        work = self.sources_.size / 15
+        parts = map_chunks(lambda a, b: self._kernel.encode(rows, a, counts[a:b]), len(counts), work, self.n_threads)
+        return np.concatenate(parts), np.concatenate([[0], np.cumsum(counts)])
+
+    def _learn(self, rows: Rows, order: np.ndarray) -> None:
+        for part in slices(len(order), self.sources_.size / 5):
+            with uninterrupted():
+                self._kernel.learn(rows, order[part], int(self._n_seen[0]))
+                self._n_seen += len(order[part])
+
+    def _start_kernel(self) -> None:
+        arrays = self.sources_, self.pool_sizes_, self.permanences_, self._activity
+        self._kernel = Pooler(self._settings, self.n_features_in_, *arrays)
+
+    def _shapes(self) -> tuple[list[int], list[int]]:
+        """The input's and the columns' shapes, with as many axes for the input as for the columns, or more."""
+        side = math.isqrt(self.n_features_in_)
+        guess = (side, side) if side**2 == self.n_features_in_ else (self.n_features_in_,)
+        inputs = [check_int("input_shape", n, 1) for n in np.atleast_1d(guess if self.input_shape is None else self.input_shape)]
+        columns = [check_int("column_shape", n, 1) for n in np.atleast_1d(self.column_shape)]
+        if math.prod(inputs) != self.n_features_in_:
+            raise ValueError(f"input_shape={self.input_shape} needs {math.prod(inputs)} features, but X has {self.n_features_in_}")
+        return inputs, [*columns[: len(inputs) - 1], math.prod(columns[len(inputs) - 1 :])] if len(columns) > len(inputs) else columns
+
+    def _wire(self) -> np.random.Generator:
+        """Draw each column's pool and its first permanences, half of them connected."""
+        inputs, columns = self._shapes()
+        n_columns, radius = math.prod(columns), check_int("radius", self.radius, 0)
+        shares = ("increment", "decrement", "min_overlap_share")
+        self._settings = {name: check_real(name, getattr(self, name), 0, 1) for name in shares} | {
+            "density": check_real("density", self.density, 0, 1, "(]"),
+            "n_winners": max(round(self.density * n_columns), 1),
+            "stimulus_threshold": check_real("stimulus_threshold", self.stimulus_threshold, 0),
+            "connected": check_real("connected", self.connected, 0.011, 1),
+            "boost_strength": check_real("boost_strength", self.boost_strength, 0, 50),
+            "period": check_int("period", self.period, 1),
+        }
+        pool_share = check_real("pool_share", self.pool_share, 0, 1, "(]")
+        spans = [min(2 * radius + 1, n) for n in inputs[: len(columns)]] + inputs[len(columns) :]
+        check_fits(f"a pooler of {n_columns:,} columns", n_columns * (32 * math.prod(spans) + self.n_features_in_ // 8))
+
+        # A box of `spans` inputs that covers each column's neighbourhood, and the part of it within the radius.
+        box, near = np.zeros((n_columns, 1), np.int64), np.ones((n_columns, 1), bool)
+        places = np.unravel_index(np.arange(n_columns), columns)
+        for axis, (n, span) in enumerate(zip(inputs, spans, strict=True)):
+            local = axis < len(columns)
+            centre = ((places[axis] + 0.5) * n / columns[axis]).astype(int) if local else np.zeros(n_columns, int)
+            line = np.clip(centre - radius, 0, n - span)[:, None] + np.arange(span)
+            within = (np.abs(line - centre[:, None]) <= radius) | (not local)
+            box = (box[:, :, None] * n + line[:, None]).reshape(n_columns, -1)
+            near = (near[:, :, None] & within[:, None]).reshape(n_columns, -1)
+
+        rng, n_near = np.random.default_rng(draw_seed(self.random_state)), near.sum(axis=1)
+        sizes = np.maximum(np.round(pool_share * n_near), max(math.ceil(self.stimulus_threshold), 1))
+        self.pool_sizes_ = np.minimum(sizes, n_near).astype(np.int32)
+        pool = 8 * math.ceil(check_int("the largest pool", self.pool_sizes_.max(), 1, 65528) / 8)
+        chosen = np.argsort(rng.random(box.shape, np.float32) + ~near, axis=1).take(range(pool), axis=1, mode="clip")
+        self.sources_ = np.take_along_axis(box, chosen, axis=1).astype(np.int32)
+        draws = np.interp(rng.random((n_columns, pool)), [0, 0.5, 1], [0, self.connected, 1])
+        self.permanences_ = (draws * (np.arange(pool) < self.pool_sizes_[:, None])).astype(np.float32)
+        self._activity = np.repeat(np.array([[0], [0], [1]], np.float32), n_columns, axis=1)
+        self._n_seen = np.zeros(1, np.int64)  # an array, so that it stays in step with the others if a fit is cut short
+        self._start_kernel()
+        return rng

@@ -1,0 +1,72 @@
+"""What the one-layer classifiers share: a row of weights per input, and scores that are sums of rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sdrml._buffers import aligned_copy, aligned_zeros
+from sdrml._checks import check_fits
+from sdrml._matrix import Matrix, row_size
+from sdrml._persistent import reads
+from sdrml._terminal import progress
+from sdrml._threads import map_chunks, slices
+from sdrml.models.base import Classifier
+from sdrml_ext.rows import Rows
+
+WIDTH_STEP = 16  # columns come in whole vectors at every instruction set
+
+
+class LinearClassifier(Classifier):
+    _weights: np.ndarray  # (n_features + 1, n_classes and padding); the last row is the bias
+    _threshold: float | None = None
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """Weights of shape (n_classes, n_features)."""
+        return self._weights[:-1, : len(self.classes_)].T
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._weights[-1, : len(self.classes_)]
+
+    @reads
+    def predict(self, X: Any) -> np.ndarray:
+        """The labels with the highest score, of shape (n_samples,)."""
+        best = self._scores(self._check_X(X)).argmax(axis=1)
+        return self.classes_[best]
+
+    def _scores(self, X: Matrix) -> np.ndarray:
+        rows, weights = Rows(X, threshold=self._threshold), self._weights
+        out = np.empty((X.shape[0], weights.shape[1]), np.float32)
+        map_chunks(lambda a, b: rows.project(a, weights[:-1], weights[-1], out[a:b]), len(out), self._work(X), self.n_threads)
+        scores = np.ascontiguousarray(out[:, : len(self.classes_)])
+        if not scores.max() < np.inf:
+            raise ValueError("X has values so large that the scores overflow float32; scale them down")
+        return scores
+
+    def _work(self, X: Matrix) -> float:
+        return row_size(X) * (0.5 + len(self.classes_) / 50)
+
+    def _widened(self, weights: np.ndarray | None, moved: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+        """A copy of `weights` with zero columns for new classes; all zeros for None."""
+        if weights is not None and len(moved) == len(self.classes_):
+            return aligned_copy(weights)
+        shape = self.n_features_in_ + 1, WIDTH_STEP * -(-len(self.classes_) // WIDTH_STEP)
+        check_fits(f"a model of {shape[0] - 1:,} features and {len(self.classes_):,} classes", 24 * shape[0] * shape[1])
+        wider = aligned_zeros(shape, dtype)
+        if weights is not None:
+            wider[:, moved] = weights[:, : len(moved)]
+        return wider
+
+    def _passes(self, X: Matrix, n_epochs: int, rng: np.random.Generator | None, show: bool) -> Iterator[Iterator[np.ndarray]]:
+        """For each epoch, its order of the samples in parts, between which Ctrl-C is seen. No `rng` is no shuffling."""
+        with progress("Training", n_epochs, show) as advance:
+            for _ in range(n_epochs):
+                order = rng.permutation(X.shape[0]) if rng else np.arange(X.shape[0])
+                yield (order[part] for part in slices(len(order), 2 * self._work(X)))
+                advance(1)
+
+    def _check_weights(self, learning_rate: float) -> None:
+        if not np.isfinite(self._weights).all():
+            raise ValueError(f"the weights overflowed; scale X down, or try a learning_rate below {learning_rate:g}")

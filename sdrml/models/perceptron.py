@@ -1,0 +1,101 @@
+"""The multiclass perceptron."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sdrml._checks import check_choice, check_int, check_real
+from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._persistent import reads
+from sdrml.models.linear import LinearClassifier
+from sdrml_ext.linear import Samples
+from sdrml_ext.rows import Rows
+
+
+class Perceptron(LinearClassifier):
+    """One weight vector per class. A mistake adds the input to the right class and takes it from the predicted one.
+
+    Parameters
+    ----------
+    decay : the rate in epoch e, counted from 0, is learning_rate / (1 + decay * e).
+    init : start from "zeros", or "random" weights uniform in +-1.
+    average : whether to predict with the mean of the weights over all steps, which is much steadier.
+    progress : whether to show a bar on a terminal.
+
+    Attributes
+    ----------
+    history_ : "accuracy" of each epoch on the training samples as they came, and with
+        `validation`, "validation_accuracy" after it.
+    """
+
+    def __init__(
+        self,
+        epochs: int = 20,
+        *,
+        learning_rate: float = 0.01,
+        decay: float = 0.0,
+        bias: bool = True,
+        init: str = "zeros",
+        shuffle: bool = True,
+        average: bool = True,
+        progress: bool = False,
+        random_state: RandomState = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.decay = decay
+        self.bias = bias
+        self.init = init
+        self.shuffle = shuffle
+        self.average = average
+        self.progress = progress
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    @fits
+    def fit(self, X: Any, y: Any, validation: tuple[Any, Any] | None = None) -> Self:
+        """Train on X, of shape (n_samples, n_features). `validation=(X, y)` is only scored."""
+        return self._learn(X, y, None, True, check_int("epochs", self.epochs, 1), validation)
+
+    @fits
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Train for one more epoch on these samples. New classes may come at any time."""
+        return self._learn(X, y, classes, not self.__sklearn_is_fitted__(), 1, None)
+
+    @reads
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (n_samples, n_classes); for two classes, the second's lead, of shape (n_samples,)."""
+        scores = self._scores(self._check_X(X))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def _learn(self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, validation: Any) -> Self:
+        rate, decay = check_real("learning_rate", self.learning_rate, 0, ends="()"), check_real("decay", self.decay, 0)
+        X = self._check_X(X, reset)
+        labels, moved = self._check_y(y, X.shape[0], reset, classes)
+        if reset:
+            self._seed, self._n_seen = draw_seed(self.random_state), 0
+        self._latest: np.ndarray = self._widened(None if reset else self._latest, moved)
+        self._lag: np.ndarray = self._widened(None if reset else self._lag, moved, np.float64)
+        self.history_: dict[str, list[float]] = {k: list(v) for k, v in ({} if reset else self.history_).items()}
+        rng = np.random.default_rng([self._seed, self._n_seen])
+        if check_choice("init", self.init, ("zeros", "random")) == "random" and reset:
+            start = self._latest[: None if self.bias else -1, : len(self.classes_)]
+            start[:] = rng.uniform(-1, 1, start.shape)
+        samples, accuracies = Samples(Rows(X), labels, len(self.classes_)), self.history_.setdefault("accuracy", [])
+        for parts in self._passes(X, n_epochs, rng if self.shuffle else None, self.progress):
+            n_right, now = 0, rate / (1 + decay * len(accuracies))
+            for order in parts:
+                n_right += samples.perceptron(order, self._latest, self._lag, now, self.bias, self._n_seen)
+                self._n_seen += len(order)
+            accuracies.append(n_right / len(labels))
+            if validation is not None:
+                self._publish()
+                self.history_.setdefault("validation_accuracy", []).append(float(self.score(*validation)))
+        self._publish()
+        return self
+
+    def _publish(self) -> None:
+        with np.errstate(all="ignore"):
+            self._weights = (self._latest - self._lag / self._n_seen).astype(np.float32) if self.average else self._latest
+        self._check_weights(self.learning_rate)

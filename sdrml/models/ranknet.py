@@ -1,0 +1,159 @@
+"""RankNet (Burges et al., 2005): a network scores each document, and learns from pairs."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from sdrml._checks import check_choice, check_int
+from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._files import StrPath
+from sdrml._persistent import reads
+from sdrml._queries import Queries, Ranking, order_keys, query_numbers
+from sdrml.metrics import ndcg
+from sdrml.models.network_model import NetworkModel
+from sdrml.optim import Optimizer, PairwiseLogistic
+
+RATES = {"adam": 0.006, "sgd": 0.01, "rmsprop": 0.002}
+VALIDATION_K = 10
+
+
+class RankNet(NetworkModel):
+    """Learn to rank. For two documents of a query with different labels, minimise log(1 + exp(worse - better)).
+
+    Parameters
+    ----------
+    hidden_layer_sizes : the width of each hidden layer. The output is one linear unit.
+    update : "query" runs each document forward and backward once per epoch, with its pairs'
+        gradients summed into it. "pair" is the classic form, with a step for each pair.
+    batch_size : queries, or pairs, per step. None is 1 pair, or queries for 40 steps an epoch, up to 8.
+    lambdarank : whether to weight a pair by the change in NDCG if it were swapped.
+    balance : a query's loss is divided by its number of pairs to this power, so large queries do not rule.
+    learning_rate : None is 0.006 for Adam, 0.01 for SGD and 0.002 for RMSProp.
+    patience : with `validation`, stop after this many epochs with no better NDCG@10. None never stops early.
+
+    The other parameters are those of MLPClassifier.
+
+    Attributes
+    ----------
+    history_ : after each epoch, the share of "misordered" training pairs (a tie counts as wrong), and
+        with `validation` also "validation_misordered" and "validation_ndcg".
+    best_epoch_ : the epoch whose weights are kept, counted from 1.
+    """
+
+    __metadata_request__fit: ClassVar = {"qid": True}
+    __metadata_request__score: ClassVar = {"qid": True}
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (20,),
+        epochs: int = 20,
+        *,
+        optimizer: str | Optimizer = "adam",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        activation: str = "relu",
+        update: str = "query",
+        lambdarank: bool = False,
+        balance: float = 0.5,
+        schedule: str = "cosine",
+        weight_decay: float = 0.4,
+        dropout: float = 0.2,
+        patience: int | None = None,
+        standardize: bool = True,
+        init_range: float | None = None,
+        progress: bool = False,
+        random_state: RandomState = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.epochs = epochs
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.activation = activation
+        self.update = update
+        self.lambdarank = lambdarank
+        self.balance = balance
+        self.schedule = schedule
+        self.weight_decay = weight_decay
+        self.dropout = dropout
+        self.patience = patience
+        self.standardize = standardize
+        self.init_range = init_range
+        self.progress = progress
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    @fits
+    def fit(self, X: Any, y: Any, qid: Any = None, validation: tuple[Any, Any, Any] | None = None) -> Self:
+        """Train on documents X with relevance labels y; `qid` gives each row's query, in any order.
+
+        With `validation=(X, y, qid)`, the epoch with the best NDCG@10 on it is kept.
+        """
+        if y is None:
+            raise ValueError("RankNet requires y to be passed, but the target y is None")
+        X, queries = self._check_data(X, y, qid, "y", reset=True)
+        per_pair = check_choice("update", self.update, ("query", "pair")) == "pair"
+        seed = draw_seed(self.random_state)
+        network = self._start(X, 1, PairwiseLogistic(self.lambdarank, self.balance, per_pair), seed, RATES)
+        rows = self._rows(X)
+        watched = {"misordered": (rows, queries, queries.loss())}
+        if validation is not None:
+            X_valid, valid = self._check_data(*validation, name="validation", reset=False)
+            watched["validation_misordered"] = self._rows(X_valid), valid, valid.loss()
+            gains, discounts = valid.gain_shares(VALIDATION_K), valid.discounts(VALIDATION_K) / len(valid.n_pairs)
+
+        def review(loss: float, accuracy: float) -> tuple[dict[str, float], float | None]:
+            figures = {}
+            for name, (documents, grouping, pairs) in watched.items():
+                scores = self._outputs(documents).ravel()
+                figures[name] = float(pairs.misordered(order_keys(scores)) / grouping.n_pairs.sum())
+            if validation is not None:
+                figures["validation_ndcg"] = float(np.sum(Ranking(valid, scores).tie_means(gains) * discounts))
+            return figures, figures.get("validation_ndcg")
+
+        default_batch = 1 if per_pair else int(np.clip(np.count_nonzero(queries.n_pairs) // 40, 1, 8))
+        options = {"batch_size": default_batch if self.batch_size is None else self.batch_size, "dropout": self.dropout}
+        patience = None if self.patience is None else check_int("patience", self.patience, 1)
+        self._train(network, rows, queries, self.epochs, review, patience, seed=seed, **options)
+        return self
+
+    @reads
+    def predict(self, X: Any) -> np.ndarray:
+        """Scores of shape (n_samples,), in input order. Only their order within a query has meaning."""
+        return self._outputs(self._check_X(X)).ravel()
+
+    def rank(self, X: Any, qid: Any) -> dict[Any, np.ndarray]:
+        """For each query, in order of first appearance, the indices of its rows from best to worst."""
+        scores = self.predict(X)
+        names, numbers = query_numbers(qid, len(scores))
+        groups = np.split(np.lexsort((-scores, numbers)), np.cumsum(np.bincount(numbers))[:-1])
+        return dict(sorted(zip(names.tolist(), groups, strict=True), key=lambda item: item[1].min()))
+
+    def score(self, X: Any, y: Any, qid: Any = None) -> float:
+        """NDCG@10, as `sdrml.metrics.ndcg` defines it."""
+        return ndcg(y, self.predict(X), qid, VALIDATION_K)
+
+    def plot_history(self, path: StrPath | None = None) -> Any:
+        """Draw the share of misordered pairs by epoch; returns the figure."""
+        from sdrml.plots import plot_curves
+
+        self._check_fitted()
+        names = {"misordered": "training", "validation_misordered": "validation"}
+        curves = {label: self.history_[name] for name, label in names.items() if name in self.history_}
+        return plot_curves(curves, path, ylabel="share of pairs misordered")
+
+    def _check_data(self, X: Any, y: Any, qid: Any, name: str, reset: bool) -> tuple[Any, Queries]:
+        X = self._check_X(X, reset)
+        if len(np.asarray(y)) != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows, but {name} has {len(y)} labels")
+        queries = Queries(y, qid)
+        queries.require_pairs(name)
+        return X, queries

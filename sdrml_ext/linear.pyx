@@ -1,0 +1,113 @@
+"""Learning rules for one layer of weights, with a row per input. Scores are sums of those rows.
+
+Weights may have more columns than there are classes; the spare ones make whole vectors.
+"""
+
+from sdrml_ext.arena cimport Arena
+from sdrml_ext.linalg cimport Terms, sum_rows, terms
+from sdrml_ext.losses cimport best_class, softmax
+from sdrml_ext.rows cimport Rows
+from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf_all, vf_fma, vf_load, vf_store
+
+cdef enum:
+    AHEAD = 2  # samples between a prefetch and its use
+
+
+cdef class Samples:
+    """Labelled rows, read one at a time as their nonzero terms."""
+
+    cdef Arena arena
+    cdef Rows rows
+    cdef const i32[::1] labels
+    cdef intp n_classes
+    cdef i32* positions
+    cdef float* values
+    cdef float* scratch
+
+    def __cinit__(self, Rows rows not None, const i32[::1] labels, intp n_classes):
+        self.arena, self.rows, self.labels, self.n_classes = Arena(), rows, labels, n_classes
+        require(labels.shape[0] == rows.n_rows and n_classes > 0)
+        for i in range(labels.shape[0]):
+            require(0 <= labels[i] < n_classes)
+        self.positions = <i32*>self.arena.take(rows.longest * sizeof(i32))
+        self.values = <float*>self.arena.take(rows.longest * sizeof(float))
+        self.scratch = <float*>self.arena.take(rows.longest * sizeof(float))
+
+    cdef Terms read(self, const i64[::1] order, intp i) noexcept nogil:
+        if i + AHEAD < order.shape[0]:
+            self.rows.fetch(order[i + AHEAD])
+        return terms(self.positions, self.values, self.rows.sparse(order[i], self.positions, self.values, self.scratch))
+
+    cdef int check(self, const i64[::1] order, intp n_weight_rows, intp width) except -1:
+        require(n_weight_rows == self.rows.n_features + 1 and width >= self.n_classes)
+        for i in range(order.shape[0]):
+            require(0 <= order[i] < self.rows.n_rows)
+        return 0
+
+    def count(self, const i64[::1] order, double[:, ::1] counts):
+        """Add each of these samples to its class's row of `counts`."""
+        cdef intp i, j
+        cdef Terms x
+        cdef double* total
+        self.check(order, counts.shape[1] + 1, counts.shape[0])
+        with nogil:
+            for i in range(order.shape[0]):
+                x, total = self.read(order, i), &counts[self.labels[order[i]], 0]
+                for j in range(x.n):
+                    total[x.positions[j]] += x.values[j]
+
+    def perceptron(self, const i64[::1] order, float[:, ::1] weights, double[:, ::1] lag, float rate, bint bias,
+                   i64 n_seen):
+        """On a mistake, add the input to the right class and take it from the predicted one. Counts the right ones.
+
+        The last row of weights is the bias. `lag` sums each change times the samples seen before it,
+        so the mean of the weights over time is weights - lag / samples.
+        """
+        cdef intp i, j, row, label, guess, n_right = 0, width = weights.shape[1], last = weights.shape[0] - 1
+        cdef float change
+        cdef Terms x
+        self.check(order, weights.shape[0], width)
+        require(lag.shape[0] == weights.shape[0] and lag.shape[1] == width)
+        cdef Arena arena = Arena()
+        cdef float* scores = <float*>arena.take(width * sizeof(float))
+        with nogil:
+            for i in range(order.shape[0]):
+                x, label = self.read(order, i), self.labels[order[i]]
+                sum_rows(scores, &weights[last, 0], x, &weights[0, 0], width, width)
+                guess = best_class(scores, self.n_classes)
+                n_right += guess == label
+                for j in range(0 if guess == label else x.n + bias):
+                    row = x.positions[j] if j < x.n else last
+                    change = rate * x.values[j] if j < x.n else rate
+                    weights[row, label] += change
+                    weights[row, guess] -= change
+                    lag[row, label] += <double>change * (n_seen + i)
+                    lag[row, guess] -= <double>change * (n_seen + i)
+        return n_right
+
+    def softmax(self, const i64[::1] order, float[:, ::1] weights, const double[::1] rates):
+        """Add rate * (target - probabilities) to each sample's rows. Counts those that were right beforehand."""
+        cdef intp i, j, column, label, guess, n_right = 0, width = weights.shape[1]
+        cdef Terms x
+        cdef float* row
+        self.check(order, weights.shape[0], width)
+        require(width % LANES == 0 and rates.shape[0] == order.shape[0])
+        cdef Arena arena = Arena()
+        cdef float* change = <float*>arena.take(width * sizeof(float))
+        with nogil:
+            for i in range(order.shape[0]):
+                x, label = self.read(order, i), self.labels[order[i]]
+                sum_rows(change, NULL, x, &weights[0, 0], width, width)
+                guess = best_class(change, self.n_classes)
+                n_right += guess == label
+                softmax(change, self.n_classes, change[guess], change)
+                for column in range(width):
+                    change[column] = <float>rates[i] * ((column == label) - change[column]) * (column < self.n_classes)
+                    if -1e-20 < change[column] < 1e-20:  # or it would turn subnormal, and slow
+                        change[column] = 0
+                for j in range(x.n):
+                    row = &weights[x.positions[j], 0]
+                    for column from 0 <= column < width by LANES:
+                        vf_store(row + column,
+                                 vf_fma(vf_all(x.values[j]), vf_load(change + column), vf_load(row + column)))
+        return n_right
