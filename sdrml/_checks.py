@@ -3,8 +3,9 @@
 import functools
 import math
 import numbers
-from collections.abc import Collection
-from contextlib import suppress
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from typing import Any
 def check_int(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not low <= value <= high:
+    if not low <= int(value) <= high:
         allowed = f"at least {low}" if high == math.inf else f"in {low}..{high}"
         raise ValueError(f"{name}={value}, but it must be {allowed}")
     return int(value)
@@ -63,3 +64,14 @@ def check_fits(what: str, n_bytes: int) -> None:
             f"{what} needs {format_bytes(n_bytes)} ({n_bytes:,} bytes), "
             f"but this machine has {format_bytes(machine_memory())} of memory"
         )
+
+
+@contextmanager
+def rows_from(first: int) -> Iterator[None]:
+    """Make an error that begins with a row of a batch, such as `X[3]`, name that row of the whole."""
+    try:
+        yield
+    except ValueError as error:
+        if not (row := re.match(r"(\w+\[)(\d+)(.*)", str(error))):
+            raise
+        raise ValueError(f"{row[1]}{first + int(row[2])}{row[3]}") from None

@@ -10,7 +10,7 @@ from sdrml_ext.losses import Pairwise
 def query_numbers(qid: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct qids in sorted order, and each row's index among them."""
     if qid is None:
-        raise ValueError("qid is missing: give each row's query, as in fit(X, y, qid=qid)")
+        raise ValueError("qid is missing: give each row's query")
     qid = np.asarray(qid)
     if qid.shape != (n_rows,):
         raise ValueError(f"qid has shape {qid.shape}, but there are {n_rows} rows; it needs one query id per row")
@@ -86,7 +86,8 @@ class Queries:
 
     def require_pairs(self, name: str = "y") -> None:
         if not self.n_pairs.any():
-            raise ValueError(f"{name} has no usable pair: no query holds two documents with different labels")
+            few = " (it has 1 sample)" * (len(self.y) == 1)
+            raise ValueError(f"{name} has no usable pair: no query holds two documents with different labels{few}")
 
     def loss(self, weights: np.ndarray | None = None, by_ndcg: bool = False) -> Pairwise:
         """The pairwise loss over the queries that have a pair."""

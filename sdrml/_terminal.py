@@ -1,14 +1,18 @@
 """Tables and progress bars. Users' text is shown as text, never taken for markup or control codes."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+# Control characters, and the marks that reverse the direction of text.
+UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def printable(value: Any) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
+    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
 
 
 def table(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> str:

@@ -86,7 +86,7 @@ def _mean(queries: Queries, values: np.ndarray, empty: float | None) -> float:
 
 
 class Report(NamedTuple):
-    """`confusion[i, j]` counts the samples of `classes[i]` that were predicted as `classes[j]`. It prints as a table."""
+    """`confusion[i, j]` counts the samples of `classes[i]` that were predicted as `classes[j]`. Prints as a table."""
 
     classes: np.ndarray
     confusion: np.ndarray

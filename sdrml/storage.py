@@ -21,7 +21,10 @@ FORMAT_VERSION = 1
 BLOCK = 1 << 22  # bytes per CRC
 MAX_HEADER = 1 << 24
 DTYPES = {"BOOL": "?"} | {
-    f"{letter}{8 * size}": f"<{letter.lower()}{size}" for letter in "UIF" for size in (1, 2, 4, 8) if letter != "F" or size > 1
+    f"{letter}{8 * size}": f"<{letter.lower()}{size}"
+    for letter in "UIF"
+    for size in (1, 2, 4, 8)
+    if letter != "F" or size > 1
 }
 
 
@@ -52,10 +55,10 @@ def load(path: StrPath, mmap: bool = False) -> Any:
     contents = _open(path)
     if not mmap:
         check_fits(f"loading {path} without mmap=True", sum(array.nbytes for array in contents.arrays))
-        with _reporting(path):
+        with reporting(path):
             contents = contents._replace(arrays=[aligned_copy(array, n_threads=None) for array in contents.arrays])
         _check_arrays(path, contents)
-    with _reporting(path):
+    with reporting(path):
         return put_together(json.loads(contents.structure), contents.arrays, read_only=mmap)
 
 
@@ -67,9 +70,16 @@ def verify(path: StrPath) -> None:
 def describe(path: StrPath) -> dict[str, Any]:
     """A file's `kind`, `format_version` and `notes`, from its header alone."""
     metadata = _open(path).metadata
-    with _reporting(path):
+    with reporting(path):
         notes = dict(json.loads(metadata["notes"]))
         return {"kind": metadata["kind"], "format_version": int(metadata["format_version"]), "notes": notes}
+
+
+def check_version(path: StrPath, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise FileFormatError(
+            f"{path} has format version {version}, but this release reads up to {FORMAT_VERSION}; install a newer sdrml"
+        )
 
 
 def _while_unchanged(objects: list[Any], task: Callable[[], None]) -> None:
@@ -117,7 +127,7 @@ def _check_arrays(path: StrPath, contents: Contents) -> None:
 
 
 @contextmanager
-def _reporting(path: StrPath) -> Iterator[None]:
+def reporting(path: StrPath) -> Iterator[None]:
     """Whatever goes wrong in making sense of a file's content is the file's fault."""
     try:
         yield
@@ -141,16 +151,12 @@ def _open(path: StrPath) -> Contents:
         pages = mapping.mmap(file.fileno(), 0, access=mapping.ACCESS_READ)
     if len(pages) < 8 + header_size:
         raise FileFormatError(f"{path} is cut short: it ends inside its header")
-    with _reporting(path):
+    with reporting(path):
         header = json.loads(pages[8 : 8 + header_size])
         metadata = header.pop("__metadata__", None) or {}
         if metadata.get("format") != "sdrml":
             raise FileFormatError(f"{path} is not an sdrml file: it is a safetensors file from another program")
-        if int(metadata["format_version"]) > FORMAT_VERSION:
-            raise FileFormatError(
-                f"{path} has format version {int(metadata['format_version'])}, but this release reads up to "
-                f"{FORMAT_VERSION}; install a newer sdrml"
-            )
+        check_version(path, int(metadata["format_version"]))
         data = np.frombuffer(pages, np.uint8)[8 + header_size :]
         spans = sorted(entry["data_offsets"] for entry in header.values())
         if spans[-1][1] != len(data):
@@ -162,7 +168,9 @@ def _open(path: StrPath) -> Contents:
             name: data[slice(*entry["data_offsets"])].view(DTYPES[entry["dtype"]]).reshape(entry["shape"])
             for name, entry in header.items()
         }
-        contents = Contents(metadata, tensors.pop("structure").tobytes(), [tensors[str(i)] for i in range(len(tensors))])
+        contents = Contents(
+            metadata, tensors.pop("structure").tobytes(), [tensors[str(i)] for i in range(len(tensors))]
+        )
         if _header_checksum(contents) != metadata["header_checksum"]:
             raise FileFormatError(f"{path} is damaged: its header does not match its checksum")
     return contents

@@ -41,15 +41,14 @@ cdef inline void sum_span(float* out, const float* start, Terms row, const float
 
 cdef void sum_narrow(float* out, const float* start, Terms row, const float* weights, intp step,
                      intp width) noexcept nogil:
-    cdef intp j, column
+    cdef intp j, at, column
     cdef float lanes[LANES]
     cdef vf total
     for column in range(width):
         total = vf_all(start[column] if start else 0)
         for j in range(row.n):
-            total = vf_fma(
-                vf_all(row.values[j]), vf_all(weights[(row.positions[j] if row.positions else j) * step + column]), total
-            )
+            at = (row.positions[j] if row.positions else j) * step + column
+            total = vf_fma(vf_all(row.values[j]), vf_all(weights[at]), total)
         vf_store(lanes, total)
         out[column] = lanes[0]
 

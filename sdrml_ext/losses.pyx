@@ -47,7 +47,8 @@ cdef class Loss:
 
     def evaluate(self, const float[:, ::1] outputs, float[:, ::1] deltas):
         """The loss of all rows' outputs. Adds its derivative to `deltas`."""
-        require(outputs.shape[0] == deltas.shape[0] == self.n_rows and outputs.shape[1] == deltas.shape[1] == self.width)
+        require(outputs.shape[0] == deltas.shape[0] == self.n_rows)
+        require(outputs.shape[1] == deltas.shape[1] == self.width)
         cdef intp group, i, j, longest = 1, width = self.width
         cdef double total = 0, scale = 1.0 / self.n_groups if self.averaged else 1
         cdef i32 correct

@@ -7,7 +7,7 @@ buckets can only overestimate, and only the ids in high buckets are then counted
 from libc.string cimport memcpy, memset
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.simd cimport LANES, compress, i32, i64, intp, mask_nonzero, prefetch, u16, u32, u64
+from sdrml_ext.simd cimport LANES, compress, i32, i64, intp, mask_nonzero, prefetch, require, u16, u32, u64
 from sdrml_ext.slots cimport cell_value, longest_row, pair_slots
 from sdrml_ext.topk cimport sort_smallest
 
@@ -203,6 +203,13 @@ cdef inline intp load_cue(const i32[::1] bits, const i64[::1] offsets, intp row,
     return pair_slots(code, offsets[row + 1] - offsets[row], slots)
 
 
+cdef inline void unpack(const u64* ranked, intp n, i32[:, ::1] found, intp first) noexcept nogil:
+    cdef intp i
+    for i in range(n):
+        found[0, first + i] = <i32>cell_value(<i32>ranked[i])
+        found[1, first + i] = ~<i32>(ranked[i] >> 32)
+
+
 def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, intp max_ids, u32 min_hits,
           bint count=True):
     """Returns (ends, found): cue i owns the columns ends[i]:ends[i + 1] of `found`, whose rows are ids and hits.
@@ -211,7 +218,7 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
     """
     cdef intp n_cues = offsets.shape[0] - 1, longest = longest_row(offsets)
     cdef intp most_slots = longest * (longest - 1) // 2, most = most_slots * table.shape[1]
-    cdef intp row, i, n_slots, n_next, n_values = 0, n, total = 0, hash_size = <intp>1 << bits_for(most)
+    cdef intp row, n_slots, n_next, n_values = 0, n, total = 0, hash_size = <intp>1 << bits_for(most)
     if most >= <intp>1 << 31:
         raise ValueError(f"a cue of {longest} bits reads {most:,} cells; the limit is 2,147,483,647")
     cdef Arena arena = Arena()
@@ -255,9 +262,38 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
                 with gil:
                     found_array = np.concatenate([found_array, np.empty((2, total + n), np.int32)], axis=1)
                     found = found_array
-            for i in range(n):
-                found[0, total + i] = <i32>cell_value(<i32>w.ranked[i])
-                found[1, total + i] = ~<i32>(w.ranked[i] >> 32)
+            unpack(w.ranked, n, found, total)
             total += n
             ends[row + 1] = total
     return ends_array, found_array[:, :total]
+
+
+def merge(const i64[:, ::1] parts, const i32[::1] ids, const i32[::1] hits, intp max_ids):
+    """Returns (ends, found), as `query` does, for the best of several answers that share no id.
+
+    Answer p to cue i is ids[parts[p, i]:parts[p, i + 1]], with its hits.
+    """
+    cdef intp row, part, i, n, longest = 0, total = 0, n_cues = parts.shape[1] - 1
+    require(ids.shape[0] == hits.shape[0] and n_cues >= 0)
+    for row in range(n_cues):
+        n = 0
+        for part in range(parts.shape[0]):
+            require(0 <= parts[part, row] <= parts[part, row + 1] <= ids.shape[0])
+            n += parts[part, row + 1] - parts[part, row]
+        longest, total = max(longest, n), total + min(n, max_ids)
+    cdef Arena arena = Arena()
+    cdef u64* ranked = <u64*>arena.take(longest * sizeof(u64))
+    ends_array, found_array = np.zeros(n_cues + 1, np.int64), np.empty((2, total), np.int32)
+    cdef i64[::1] ends = ends_array
+    cdef i32[:, ::1] found = found_array
+    with nogil:
+        for row in range(n_cues):
+            n = 0
+            for part in range(parts.shape[0]):
+                for i in range(parts[part, row], parts[part, row + 1]):
+                    ranked[n] = <u64><u32>~hits[i] << 32 | cell_value(ids[i])
+                    n += 1
+            sort_smallest(ranked, n, min(n, max_ids))
+            unpack(ranked, min(n, max_ids), found, ends[row])
+            ends[row + 1] = ends[row] + min(n, max_ids)
+    return ends_array, found_array

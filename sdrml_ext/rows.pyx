@@ -176,7 +176,8 @@ cdef class Rows:
         with nogil:
             for row in range(self.n_rows):
                 if self.is_sparse:
-                    data, n = <const char*>self.buffer.buf + self.indptr[row] * step, self.indptr[row + 1] - self.indptr[row]
+                    data = <const char*>self.buffer.buf + self.indptr[row] * step
+                    n = self.indptr[row + 1] - self.indptr[row]
                 else:
                     data, n = <const char*>self.buffer.buf + row * step, self.n_features
                 value = 0

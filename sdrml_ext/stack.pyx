@@ -36,7 +36,8 @@ cdef class Stack:
             if s == 0 and not stage.sparse and n_out >= 4 * LANES:
                 scratch = <float*>self.arena.take(3 * n_in * sizeof(float))
                 for i in range(PROBES):
-                    n_nonzero += rows.sparse(i * rows.n_rows // PROBES, <i32*>scratch, scratch + n_in, scratch + 2 * n_in)
+                    n_nonzero += rows.sparse(i * rows.n_rows // PROBES, <i32*>scratch, scratch + n_in,
+                                             scratch + 2 * n_in)
                 stage.sparse = 3 * n_nonzero < PROBES * n_in
             if stage.sparse:
                 stage.room = (n_in if s else rows.longest) + LANES

@@ -4,8 +4,8 @@ from libc.string cimport memcpy
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.simd cimport (
-    LANES, bits_float, compress, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least, mix32, require, u32,
-    u64,
+    LANES, bits_float, compress, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least, mix32,
+    require, u32, u64,
 )
 
 cdef enum:
@@ -124,7 +124,7 @@ cdef float largest(const float* values, const float* weights, intp n, intp k, i3
     for i in range(kept):
         key = min(key, maxima[i] if maxima[i] >= bound else 0x7FFFFFFF)
     i = kept
-    for j in range(count_at_least(maxima, kept, bound) - k):  # drop the ties that there is no room for
+    for _ in range(count_at_least(maxima, kept, bound) - k):  # drop the ties that there is no room for
         i -= 1
         while maxima[i] != bound:
             i -= 1

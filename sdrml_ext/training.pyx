@@ -191,7 +191,7 @@ cdef class Trainer:
 
     cdef void update_sparse(self, Stage* stage, const float* deltas, intp m, intp start, intp stop, float scale,
                             Scratch* scratch) noexcept nogil:
-        """Update rows start..stop of the weights. A row's gradient sums the deltas of the samples that have its input."""
+        """Update rows start..stop of the weights. A row's gradient sums the deltas of the samples with its input."""
         cdef intp i, j, at, row, count, n_out = stage.layer.n_out
         cdef intp* spans = scratch.spans
         cdef i32* ends = scratch.ends

@@ -36,7 +36,8 @@ def blend(const float[:, ::1] vectors, const float[:, ::1] queries, const i32[:,
     """
     cdef intp q, i, j, d = vectors.shape[1], k = rows.shape[1]
     cdef double mean
-    require(queries.shape[1] == d > 0 and queries.shape[0] == rows.shape[0] == weights.shape[0] and weights.shape[1] == k)
+    require(queries.shape[1] == d > 0 and queries.shape[0] == rows.shape[0] == weights.shape[0])
+    require(weights.shape[1] == k)
     for q in range(rows.shape[0]):
         for i in range(k):
             require(0 <= rows[q, i] < vectors.shape[0])

@@ -77,3 +77,31 @@ def unit(X):
 def noisy_copies(rng, X, cosine):
     X, noise = unit(X), rng.standard_normal(X.shape)
     return cosine * X + np.sqrt(1 - cosine**2) * unit(noise - (noise * X).sum(axis=1, keepdims=True) * X)
+
+
+def pooler_step(pooler, x, n_seen):
+    """The winners for x, and the permanences and activity after learning from it."""
+    real = np.arange(pooler.sources_.shape[1]) < pooler.pool_sizes_[:, None]
+    on, permanences = (x >= x.mean())[pooler.sources_], pooler.permanences_.copy()
+    win_rates, overlap_rates, boosts = pooler._activity
+    counts = (on & real & (permanences >= pooler.connected)).sum(axis=1)
+    overlaps = counts.astype("f") * boosts
+    winners = largest(overlaps[None], round(pooler.density * len(counts)))[0]
+    winners = winners[overlaps[winners] >= pooler.stimulus_threshold]
+
+    def add(column, change):
+        permanences[column] = (permanences[column] + np.float32(change)).clip(0, 1) * real[column]
+
+    for c in winners:
+        add(c, np.where(on[c], pooler.increment, -pooler.decrement))
+        while (permanences[c] >= pooler.connected).sum() < min(pooler.stimulus_threshold, pooler.pool_sizes_[c]):
+            add(c, pooler.connected / 10)
+    step = 1 / min(pooler.period, n_seen)
+    win_rates = win_rates + step * (np.isin(np.arange(len(counts)), winners) - win_rates)
+    overlap_rates = overlap_rates + step * ((counts > 0) - overlap_rates)
+    add(overlap_rates < pooler.min_overlap_share * overlap_rates.max(), pooler.connected / 10)
+    return (
+        winners,
+        permanences,
+        [win_rates, overlap_rates, np.exp(pooler.boost_strength * (pooler.density - win_rates))],
+    )

@@ -32,7 +32,9 @@ def read_bitmaps(path: StrPath, encoding: str) -> Samples:
                 labels.append(text)
                 n_rows = 0
             elif len(text) != SIDE or text.strip("01"):
-                cause = f"row {n_rows + 1} of a digit needs {SIDE} characters 0 or 1, but is {text[:40]!r} ({len(text)})"
+                cause = (
+                    f"row {n_rows + 1} of a digit needs {SIDE} characters 0 or 1, but is {text[:40]!r} ({len(text)})"
+                )
                 raise ReadError(path, cause, line)
             else:
                 rows.append(text)
@@ -41,4 +43,6 @@ def read_bitmaps(path: StrPath, encoding: str) -> Samples:
         raise ReadError(path, f"the last digit is cut short: it has {n_rows} of {SIDE} rows and no label", last)
     X = np.frombuffer("".join(rows).encode(), np.uint8).reshape(-1, SIDE * SIDE) - ord("0")
     numeric = all(re.fullmatch(r"-?[0-9]{1,18}", label) for label in labels)
-    return Samples(X, np.array(list(map(int, labels))) if numeric else np.array(labels, object), image_shape=(SIDE, SIDE))
+    return Samples(
+        X, np.array(list(map(int, labels))) if numeric else np.array(labels, object), image_shape=(SIDE, SIDE)
+    )

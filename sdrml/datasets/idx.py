@@ -44,7 +44,11 @@ def read_idx_samples(path: StrPath) -> Samples:
     path = Path(path)
     X, named = read_idx(path), IMAGES.fullmatch(path.name)
     pattern = re.compile(re.escape(named["part"]) + r"labels[-.]idx\d.*", re.IGNORECASE) if named else None
-    labels = sorted(file for file in path.parent.iterdir() if file.is_file() and pattern.fullmatch(file.name)) if pattern else []
+    labels = (
+        sorted(file for file in path.parent.iterdir() if file.is_file() and pattern.fullmatch(file.name))
+        if pattern
+        else []
+    )
     return as_samples(path, X, read_idx(labels[0]) if labels else None)
 
 
@@ -57,6 +61,8 @@ def find_split(folder: StrPath) -> tuple[Path, Path]:
         matching = [file for part, file in by_part.items() if re.search(words, part)]
         if len(matching) != 1:
             names = ", ".join(sorted(file.name for file in matching)) or "none"
-            raise ReadError(folder, f"it needs one file named like {words.split('|')[0]}-images-idx3-ubyte; found {names}")
+            raise ReadError(
+                folder, f"it needs one file named like {words.split('|')[0]}-images-idx3-ubyte; found {names}"
+            )
         found += matching
     return found[0], found[1]

@@ -1,6 +1,5 @@
 """LETOR 4.0 and svmlight files."""
 
-import itertools
 import os
 import re
 from dataclasses import dataclass
@@ -10,8 +9,7 @@ import numpy as np
 
 from sdrml._checks import check_int
 from sdrml._files import StrPath
-from sdrml._threads import map_chunks, thread_count
-from sdrml.datasets.source import ReadError, text_blocks
+from sdrml.datasets.source import ReadError, map_blocks, text_blocks
 from sdrml_ext.letor import LineError, parse
 
 DENSE_WIDTH, DENSE_SHARE = 1024, 0.1  # X is sparse only if it is wider than this, and emptier than this
@@ -51,16 +49,7 @@ def read_letor(
     """
     if n_features is not None:
         check_int("n_features", n_features, 1, 2**31 - 1)
-    blocks: list[Block] = []
-    texts, first_line = text_blocks(path, encoding), 1
-    while batch := [text.encode(errors="replace") for text in itertools.islice(texts, 2 * thread_count(None))]:
-        *starts, first_line = itertools.accumulate((text.count(b"\n") for text in batch), initial=first_line)
-        jobs = [(path, text, start, n_features, zero_based) for text, start in zip(batch, starts, strict=True)]
-        for part in map_chunks(lambda a, b, jobs=jobs: [_block(*job) for job in jobs[a:b]], len(jobs), 1e7, None):  # type: ignore[misc]
-            for block in part:
-                if isinstance(block, ReadError):
-                    raise block
-                blocks.append(block)
+    blocks = map_blocks(path, encoding, lambda text, line: _block(path, text, line, n_features, zero_based))
     if not any(block.n_values for block in blocks):
         raise ReadError(path, "it has no line with a label and features")
     y, lines = np.concatenate([b.labels for b in blocks]), np.concatenate([b.lines for b in blocks])
@@ -70,15 +59,16 @@ def read_letor(
     return RankingData(X, y.astype(np.int64) if (y % 1 == 0).all() and np.abs(y).max() < 2**53 else y, qid, doc_id)
 
 
-def _block(path: StrPath, text: bytes, first_line: int, n_features: int | None, zero_based: bool) -> Block | ReadError:
-    """Parse some lines. An error is returned, so that the first in the file is the one raised."""
+def _block(path: StrPath, text: bytes, first_line: int, n_features: int | None, zero_based: bool) -> Block:
     from scipy.sparse import csr_array
 
     try:
         labels, lines, ends, columns, values, spans = parse(text)
     except LineError as error:
         line, rule, word = error.args
-        return ReadError(path, f"cannot read {b''.join(word).decode(errors='replace')!r}: {rule}", first_line + line)
+        raise ReadError(
+            path, f"cannot read {b''.join(word).decode(errors='replace')!r}: {rule}", first_line + line
+        ) from None
     lines = lines + first_line
     columns -= not zero_based
     width = int(columns.max(initial=0)) + 1
@@ -87,16 +77,16 @@ def _block(path: StrPath, text: bytes, first_line: int, n_features: int | None, 
         return int(lines[np.searchsorted(ends, entry, side="right")])
 
     if columns.min(initial=0) < 0:
-        return ReadError(path, "it has feature 0, but features start at 1; set zero_based", line_of(columns.argmin()))
+        raise ReadError(path, "it has feature 0, but features start at 1; set zero_based", line_of(columns.argmin()))
     if width > (n_features or width):
         cause = f"it has feature {width - zero_based}, but only {n_features} features are expected"
-        return ReadError(path, cause, line_of(columns.argmax()))
+        raise ReadError(path, cause, line_of(columns.argmax()))
     X = csr_array((values, columns, np.append(0, ends).astype(np.int32)), shape=(len(labels), width))
     if not X.has_canonical_format:
         X.sort_indices()
         repeats = np.setdiff1d(np.flatnonzero(np.diff(X.indices) == 0) + 1, ends)
         if len(repeats):
-            return ReadError(path, f"it has feature {X.indices[repeats[0]] + 1 - zero_based} twice", line_of(repeats[0]))
+            raise ReadError(path, f"it has feature {X.indices[repeats[0]] + 1 - zero_based} twice", line_of(repeats[0]))
     qids, doc_ids = [], []
     for qid_start, qid_stop, start, stop in spans.tolist():
         qids.append(text[qid_start:qid_stop])
@@ -167,5 +157,7 @@ def _fill_nulls(X: Any, qid: np.ndarray) -> Any:
     least = np.full(len(counts), np.nan, np.float32)
     np.fmin.at(least, cell, X.data)
     has_zero = counts[cell] < np.bincount(numbers)[queries]  # a row that leaves the feature out
-    X.data = np.where(np.isnan(X.data), np.nan_to_num(np.fmin(least[cell], np.where(has_zero, 0, np.nan))), X.data).astype("f")
+    X.data = np.where(
+        np.isnan(X.data), np.nan_to_num(np.fmin(least[cell], np.where(has_zero, 0, np.nan))), X.data
+    ).astype("f")
     return X

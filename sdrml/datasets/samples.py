@@ -1,6 +1,7 @@
 """Pick the reader for a file by what it holds."""
 
 import os
+from collections.abc import Sequence
 from contextlib import closing
 
 from sdrml._files import StrPath
@@ -8,24 +9,37 @@ from sdrml.datasets.bitmaps import is_bitmaps, read_bitmaps
 from sdrml.datasets.idx import find_split, is_idx, read_idx_samples
 from sdrml.datasets.numpy_files import read_npy, read_npz
 from sdrml.datasets.source import ReadError, Samples, as_samples, open_bytes, text_blocks
-from sdrml.datasets.table import Label, read_table
+from sdrml.datasets.table import read_table
+from sdrml.datasets.table_layout import Label, choose_columns, find_layout
 
 
 def read_samples(
-    path: StrPath, label: Label = "auto", *, n_features: int | None = None, header: bool | None = None,
-    decimal: str | None = None, encoding: str = "utf-8-sig",
-) -> Samples:  # fmt: skip
+    path: StrPath,
+    label: Label = "auto",
+    *,
+    n_features: int | None = None,
+    likely_label: Label = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    header: bool | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> Samples:
     """Read a CSV, IDX, .npy, .npz or 32x32 bitmap file. Text and IDX files may be gzipped.
 
     The options are for CSV files.
 
     Parameters
     ----------
-    label : the label column's name or position, None if there is none, or "auto". With a header,
-        "auto" takes the column named label, class, target, y or the like. With no header it takes
-        the first column only on evidence that it is the label, and raises an error if in doubt.
+    label : the label column's name or position, None if there is none, or "auto": the column named
+        label, class, target or the like, or the only column of text. With no header, "auto" takes a
+        first column of whole numbers, unless the columns make a square image without one.
     n_features : how many features are expected, as for a test file. It settles whether a file
         with no header has a label column.
+    likely_label : for "auto", the `label_column` of a related file, which is taken if this file has
+        it. False means that a column of numbers with no name is never the label.
+    columns : names of the features to read, in this order, if the file has a header.
+    ignore : names of columns to leave out, such as an id.
     header : whether the first row holds names. None goes by whether it is text above numbers.
     decimal : "." or ",". None goes by the numbers in the file.
     """
@@ -43,7 +57,10 @@ def read_samples(
         head = next(blocks, "")
     if is_bitmaps(head[:20_000]):
         return read_bitmaps(path, encoding)
-    return read_table(path, label, n_features, header, decimal, encoding)
+    layout = find_layout(path, head, header, decimal)
+    return read_table(
+        path, encoding, layout, *choose_columns(path, layout, label, likely_label, n_features, columns, ignore)
+    )
 
 
 def read_split(path: StrPath) -> tuple[Samples, Samples]:

@@ -4,15 +4,18 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from sdrml._checks import format_bytes, machine_memory
 from sdrml._files import StrPath
+from sdrml._threads import MAX_CHUNK_WORK, map_chunks, thread_count
+
+T = TypeVar("T")
 
 MAX_LINE = 1 << 26  # characters
 BLOCK = 1 << 22
@@ -25,7 +28,7 @@ class Samples:
     X: np.ndarray
     y: np.ndarray | None = None
     feature_names: list[str] | None = None
-    label_name: str | None = None
+    label_column: str | int | None = None  # its name, or with no header its position
     image_shape: tuple[int, ...] | None = None
 
 
@@ -53,7 +56,9 @@ def as_samples(path: StrPath, X: np.ndarray, y: np.ndarray | None = None) -> Sam
         raise ReadError(path, f"it holds {X.dtype} of shape {X.shape}, but samples are rows of numbers")
     if y is not None and y.shape not in ((len(X),), (len(X), 1)):
         raise ReadError(path, f"there are {len(X):,} samples, but the labels have shape {y.shape}")
-    return Samples(X.reshape(len(X), -1), None if y is None else y.ravel(), image_shape=X.shape[1:] if X.ndim > 2 else None)
+    return Samples(
+        X.reshape(len(X), -1), None if y is None else y.ravel(), image_shape=X.shape[1:] if X.ndim > 2 else None
+    )
 
 
 class _Unpacking(gzip.GzipFile):
@@ -107,4 +112,38 @@ def text_blocks(path: StrPath, encoding: str) -> Generator[str, None, None]:
                     raise UnicodeError("it has NUL characters")
                 yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
-            raise ReadError(path, f"it is not {encoding} text ({error}); save it as UTF-8, or give its encoding") from None
+            raise ReadError(
+                path, f"it is not {encoding} text ({error}); save it as UTF-8, or give its encoding"
+            ) from None
+
+
+def map_blocks(path: StrPath, encoding: str, parse: Callable[[bytes, int], T], skip: int = 0) -> list[T]:
+    """Return `parse(UTF-8 text, its first line's number)` for each block after `skip` lines, on several threads."""
+    results: list[T] = []
+    jobs: list[tuple[bytes, int]] = []
+    line = 1
+
+    def attempt(text: bytes, first_line: int) -> T | ReadError:
+        try:
+            return parse(text, first_line)
+        except ReadError as error:  # held back, so that the first in the file is the one raised
+            return error
+
+    def run() -> None:
+        for part in map_chunks(lambda a, b: [attempt(*job) for job in jobs[a:b]], len(jobs), MAX_CHUNK_WORK, None):
+            for result in part:
+                if isinstance(result, ReadError):
+                    raise result
+                results.append(result)
+        jobs.clear()
+
+    for block in text_blocks(path, encoding):
+        text = block.encode(errors="replace")
+        n_lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10))
+        if n_lines > (n_skipped := max(skip + 1 - line, 0)):
+            jobs.append((text.split(b"\n", n_skipped)[-1], line + n_skipped))
+        line += n_lines
+        if len(jobs) == 2 * thread_count(None):
+            run()
+    run()
+    return results

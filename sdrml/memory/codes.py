@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Sized
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ RESERVED_ID = -(2**31)
 """The one int32 that is no id: it marks an empty cell."""
 
 
-class Codes(NamedTuple):
+@dataclass(slots=True)
+class Codes:
     """Code i is bits[offsets[i]:offsets[i + 1]]. The arrays are our own, so they stay as checked."""
 
     bits: np.ndarray
@@ -27,6 +29,15 @@ class Codes(NamedTuple):
         """Pairs per code; an underestimate if lengths differ."""
         sdr_len = len(self.bits) / max(self.n_codes, 1)
         return max(sdr_len * (sdr_len - 1) / 2, 1)
+
+    def part(self, rows: slice) -> "Codes":
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        return Codes(self.bits[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def slices(self, n_bits: int) -> list[slice]:
+        """One or more runs of rows, of about `n_bits` ON bits each."""
+        step = max(n_bits * self.n_codes // max(len(self.bits), 1), 1)
+        return [slice(start, start + step) for start in range(0, max(self.n_codes, 1), step)]
 
 
 def as_codes(sdr_list: Any, sdr_size: int, min_len: int = 0) -> Codes:
@@ -101,6 +112,8 @@ def _whole_numbers(source: np.ndarray, offsets: np.ndarray, sdr_size: int) -> np
 
 def _flatten(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
     if type(sdr_list) is not np.ndarray:
+        if isinstance(sdr_list, Codes):
+            return sdr_list.bits, sdr_list.offsets
         sparse = sys.modules.get("scipy.sparse")  # whoever has a sparse matrix has imported it
         if sparse and sparse.issparse(sdr_list):
             return _flatten_sparse(sdr_list, sdr_size)
@@ -113,7 +126,7 @@ def _flatten(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"sdr_list must be one code or a list of codes, but it has shape {array.shape}")
     n_codes, width = array.shape if array.ndim == 2 else (min(len(array), 1), len(array))
     if array.dtype.kind != "b":
-        offsets = np.arange(0, array.size + 1, width, np.int64) if width else np.zeros(n_codes + 1, np.int64)
+        offsets = np.arange(0, array.size + 1, width, dtype=np.int64) if width else np.zeros(n_codes + 1, np.int64)
         return array.ravel(), offsets
     _check_width(width, sdr_size)
     on = np.flatnonzero(array)

@@ -38,7 +38,9 @@ class Design(NamedTuple):
     def geometry(self, n_rows: int) -> tuple[int, int]:
         """sdr_size and slot_size for this many rows."""
         writes = n_rows * math.comb(self.sdr_len, 2)
-        sdr_size = int(np.clip(64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, 16384))
+        sdr_size = int(
+            np.clip(64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, 16384)
+        )
         return sdr_size, 8 * math.ceil(writes * self.cells_per_write / math.comb(sdr_size, 2) / 8)
 
 
@@ -104,7 +106,7 @@ class NeighbourIndex(Persistent):
         self.n_held += len(rows)
         self.n_used = max(self.n_used, int(rows.max(initial=-1)) + 1)
         fingerprints.link(self.heads, self.links, self.vectors, rows)
-        if self.map:
+        if self.map and codes is not None:
             self.codes[rows] = codes
             self.map.n_threads = n_threads
             self.map.store(rows, codes)
@@ -157,7 +159,12 @@ class NeighbourIndex(Persistent):
         return self.map._query(cues, max_ids, n_threads=n_threads)
 
     def search(
-        self, queries: np.ndarray, k: int, n_threads: int | None, bound: float = math.inf, cues: np.ndarray | None = None
+        self,
+        queries: np.ndarray,
+        k: int,
+        n_threads: int | None,
+        bound: float = math.inf,
+        cues: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's k nearest rows with squared distance up to `bound`, and those distances; padded with -1, inf."""
         rows, squared = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
@@ -170,7 +177,9 @@ class NeighbourIndex(Persistent):
             if bound == math.inf and k <= self.n_held and out[0][:, -1].min() < 0:  # the map knew too few rows
                 for i in np.flatnonzero(out[0][:, -1] < 0):
                     found = self._scan(part[i : i + 1], k, bound)
-                    neighbours.rescore(self.vectors, self.held, part[i : i + 1], *found, bound, *(o[i:][:1] for o in out))
+                    neighbours.rescore(
+                        self.vectors, self.held, part[i : i + 1], *found, bound, *(o[i:][:1] for o in out)
+                    )
 
         n_blocks, work = -(-len(queries) // BLOCK), BLOCK * self._query_work(k)
         map_chunks(lambda a, b: rescore(BLOCK * a, min(BLOCK * b, len(queries))), n_blocks, work, n_threads)

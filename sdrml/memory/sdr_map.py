@@ -142,10 +142,10 @@ class SDRMap(Persistent):
         codes = as_codes(sdr_list, self._sdr_size, min_len=2)
         ids = as_ids(sdr_id_list, codes.n_codes)
         for some in slices(len(ids), 4 * codes.mean_pairs):
-            self._write_round(ids[some], Codes(codes.bits, codes.offsets[some.start : some.stop + 1]), remove)
+            self._write_round(ids[some], codes if len(ids) == 1 else codes.part(some), remove)
 
     def _write_round(self, ids: np.ndarray, codes: Codes, remove: bool) -> None:
-        work = 4 * int(codes.offsets[-1] - codes.offsets[0]) ** 2 / len(ids)
+        work = 4 * len(codes.bits) ** 2 / len(ids)
         if work < 2 * MIN_CHUNK_WORK:
             table.write(self._table, ids, codes.bits, codes.offsets, remove, 0, 1)
             return

@@ -34,7 +34,13 @@ class Plan(NamedTuple):
 
 
 def expected_recall(
-    sdr_size: int, slot_size: int, n_items: int, *, age: int | None = None, sdr_len: int = 32, cue_len: int | None = None
+    sdr_size: int,
+    slot_size: int,
+    n_items: int,
+    *,
+    age: int | None = None,
+    sdr_len: int = 32,
+    cue_len: int | None = None,
 ) -> float:
     """The chance that `cue_len` of an item's bits recall it first, `age` stores after its own.
 

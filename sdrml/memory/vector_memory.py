@@ -18,10 +18,17 @@ from sdrml.memory.sdr_map import table_bytes
 from sdrml_ext import neighbours
 from sdrml_ext.rows import Rows
 
-DESIGN = Design(sdr_len=16, cue_len=24, n_components=96, n_candidates=24, writes_per_slot=6, cells_per_write=2.5, residual=0.4)
+DESIGN = Design(
+    sdr_len=16, cue_len=24, n_components=96, n_candidates=24, writes_per_slot=6, cells_per_write=2.5, residual=0.4
+)
 GROWTH = 4
 BATCH_CELLS = 1 << 21  # values that are converted, and stored without interruption, at a time
 DEDUPLICATE_ROWS = 256  # rows that are compared with each other exactly
+
+
+def full_bytes(capacity: int, n_features: int) -> int:
+    """About how much a full VectorMemory takes, with short keys."""
+    return capacity * (4 * n_features + 250) + table_bytes(*DESIGN.geometry(capacity))
 
 
 class Encoded(NamedTuple):
@@ -92,6 +99,12 @@ class VectorMemory(Persistent):
     def keys(self) -> list[Key]:
         """The held keys, oldest first."""
         return list(self._keys.rows)
+
+    @reads
+    def vectors(self, keys: Any) -> np.ndarray:
+        """The held vectors of these keys, scaled to length 1. An unknown key raises KeyError."""
+        rows = [self._keys.rows[key] for key in as_keys(keys)]
+        return self._index.vectors[rows] if self._index else np.zeros((0, 0), np.float32)
 
     @writes
     def add(self, keys: Any, X: Any) -> None:
@@ -184,14 +197,19 @@ class VectorMemory(Persistent):
         self._keys.admit(keys)
         if len(set(rows)) < len(rows):  # a row given out twice belongs to its last key
             last = sorted({row: i for i, row in enumerate(rows)}.values())
-            rows, keys, vectors, codes = [rows[i] for i in last], [keys[i] for i in last], vectors[last], _take(codes, last)
+            rows, keys, vectors, codes = (
+                [rows[i] for i in last],
+                [keys[i] for i in last],
+                vectors[last],
+                _take(codes, last),
+            )
         places = np.array(rows, np.int32)
         self._keys.by_row[places] = np.array(keys, self._keys.by_row.dtype)
         self._index.put(places, vectors, codes, self.n_threads)
 
     def _index_with_room(self, n_features: int, n_more: int) -> NeighbourIndex:
         if self._index is None:
-            full = self.capacity * 4 * n_features + table_bytes(*DESIGN.geometry(self.capacity))
+            full = full_bytes(self.capacity, n_features)
             check_fits(f"a full VectorMemory of {self.capacity:,} vectors of {n_features:,} features", full)
             self._index = NeighbourIndex(n_features, DESIGN, self._seed)
         wanted = min(len(self._keys.rows) + n_more, self.capacity)

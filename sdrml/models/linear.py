@@ -39,7 +39,9 @@ class LinearClassifier(Classifier):
     def _scores(self, X: Matrix) -> np.ndarray:
         rows, weights = Rows(X, threshold=self._threshold), self._weights
         out = np.empty((X.shape[0], weights.shape[1]), np.float32)
-        map_chunks(lambda a, b: rows.project(a, weights[:-1], weights[-1], out[a:b]), len(out), self._work(X), self.n_threads)
+        map_chunks(
+            lambda a, b: rows.project(a, weights[:-1], weights[-1], out[a:b]), len(out), self._work(X), self.n_threads
+        )
         scores = np.ascontiguousarray(out[:, : len(self.classes_)])
         if not scores.max() < np.inf:
             raise ValueError("X has values so large that the scores overflow float32; scale them down")
@@ -59,7 +61,9 @@ class LinearClassifier(Classifier):
             wider[:, moved] = weights[:, : len(moved)]
         return wider
 
-    def _passes(self, X: Matrix, n_epochs: int, rng: np.random.Generator | None, show: bool) -> Iterator[Iterator[np.ndarray]]:
+    def _passes(
+        self, X: Matrix, n_epochs: int, rng: np.random.Generator | None, show: bool
+    ) -> Iterator[Iterator[np.ndarray]]:
         """For each epoch, its order of the samples in parts, between which Ctrl-C is seen. No `rng` is no shuffling."""
         with progress("Training", n_epochs, show) as advance:
             for _ in range(n_epochs):

@@ -189,10 +189,7 @@ class MemoryClassifier(Classifier):
         return Reduction(X, MORE_COMPONENTS, rng, self.n_threads)
 
     def _embed(self, X: Matrix) -> np.ndarray:
-        if self._reduction:
-            vectors = self._reduction.transform(X, self.n_threads)
-        else:
-            vectors = to_float32(X, self.n_threads)
+        vectors = self._reduction.transform(X, self.n_threads) if self._reduction else to_float32(X, self.n_threads)
         if not max(vectors.max(), -vectors.min()) * np.sqrt(vectors.shape[1]) < MAX_LENGTH:
             raise ValueError(f"X has values too large for distances in float32; scale them to under {MAX_LENGTH:g}")
         if self._reduction:

@@ -29,7 +29,7 @@ class MLPClassifier(Classifier, NetworkModel):
     optimizer : "adam", "sgd", "rmsprop", or an `sdrml.optim` optimizer, which then brings its own
         learning rate, weight decay and schedule.
     learning_rate : None is 0.003 for Adam, 0.1 for SGD and 0.002 for RMSProp at a batch of 128,
-        times the square root of the batch's share of that.
+        and less for smaller batches.
     batch_size : None is 128, or less if an epoch would have under 100 steps.
     activation : "relu", "sigmoid", "tanh" or "identity".
     schedule : "cosine", "linear" or "constant", over the epochs of `fit`.
@@ -128,8 +128,8 @@ class MLPClassifier(Classifier, NetworkModel):
 
     def _new_network(self, X: Matrix) -> Network:
         self._seed = draw_seed(self.random_state)
-        factor = min(self._batch_size(X.shape[0]) / MAX_BATCH, 1) ** 0.5
-        rates = {name: rate * factor for name, rate in RATES.items()}
+        share = min(self._batch_size(X.shape[0]) / MAX_BATCH, 1)
+        rates = {name: rate * share ** (0.5 if name == "sgd" else 0.2) for name, rate in RATES.items()}
         return self._start(X, len(self.classes_), SoftmaxCrossEntropy(self.label_smoothing), self._seed, rates)
 
     def _continued_network(self, moved: np.ndarray) -> Network:
@@ -154,7 +154,9 @@ class MLPClassifier(Classifier, NetworkModel):
             return None
         order = np.lexsort((np.random.default_rng(self._seed).random(len(labels)), labels))
         mask = np.zeros(len(labels), bool)
-        mask[order] = (np.diff(np.floor(share * np.arange(len(labels) + 1))) > 0) & (np.diff(labels[order], prepend=-1) == 0)
+        mask[order] = (np.diff(np.floor(share * np.arange(len(labels) + 1))) > 0) & (
+            np.diff(labels[order], prepend=-1) == 0
+        )
         if not mask.any():
             raise ValueError(f"validation_fraction={share} of {len(labels)} samples leaves none to validate on")
         return mask
@@ -180,4 +182,6 @@ class MLPClassifier(Classifier, NetworkModel):
             "seed": [self._seed, self._optimizer.n_steps],
             "subset": None if held_out is None else np.flatnonzero(~held_out),
         }
-        self._train(network, self._rows(X), labels, n_epochs, review, check_int("patience", self.patience, 1), **options)
+        self._train(
+            network, self._rows(X), labels, n_epochs, review, check_int("patience", self.patience, 1), **options
+        )

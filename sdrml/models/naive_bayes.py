@@ -31,6 +31,9 @@ class NaiveBayes(LinearClassifier):
     class_counts_ : (n_classes,) samples seen.
     """
 
+    _counts: np.ndarray
+    class_counts_: np.ndarray
+
     def __init__(self, alpha: float = 0.01, *, threshold: float = 0.0, n_threads: int | None = None) -> None:
         self.alpha = alpha
         self.threshold = threshold
@@ -82,7 +85,10 @@ class NaiveBayes(LinearClassifier):
         rows.project(0, log_odds, np.zeros(len(self.classes_), np.float32), scores)
         members = {c: np.flatnonzero(labels == c) for c in np.unique(labels)}
         names = self.classes_.tolist()
-        return {names[c]: (int(own[scores[own, c].argmax()]), int(own[scores[own, c].argmin()])) for c, own in members.items()}
+        return {
+            names[c]: (int(own[scores[own, c].argmax()]), int(own[scores[own, c].argmin()]))
+            for c, own in members.items()
+        }
 
     def _indices(self, labels: Any) -> np.ndarray:
         index = {label: i for i, label in enumerate(self.classes_.tolist())}

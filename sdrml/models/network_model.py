@@ -34,6 +34,8 @@ class NetworkModel(Estimator):
     history_: dict[str, list[float]]
     _parameters: np.ndarray
     _shape: Shape
+    _shift: np.ndarray | None
+    _scale: np.ndarray | None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -52,7 +54,9 @@ class NetworkModel(Estimator):
 
     def _blocks(self, flat: np.ndarray) -> list[np.ndarray]:
         ends = np.cumsum([(n_in + 1) * n_out for n_in, n_out, _ in self._shape])
-        return [part.reshape(n_in + 1, -1) for part, (n_in, _, _) in zip(np.split(flat, ends), self._shape, strict=False)]
+        return [
+            part.reshape(n_in + 1, -1) for part, (n_in, _, _) in zip(np.split(flat, ends), self._shape, strict=False)
+        ]
 
     def _rows(self, X: Matrix) -> Rows:
         """The scaled rows, to be read many times. A small table is scaled once and for all."""
@@ -72,7 +76,9 @@ class NetworkModel(Estimator):
         self._shift, self._scale = _scaling(X, self.n_threads) if self.standardize else (None, None)
         self._optimizer = self._new_optimizer(default_rates)
         self._activation = check_choice("activation", self.activation, ACTIVATIONS)
-        hidden = [check_int("hidden_layer_sizes", n, 1) for n in np.atleast_1d(np.array(self.hidden_layer_sizes, object))]
+        hidden = [
+            check_int("hidden_layer_sizes", n, 1) for n in np.atleast_1d(np.array(self.hidden_layer_sizes, object))
+        ]
         network = Network(self._layers([X.shape[1], *hidden, n_outputs]), loss, seed)
         if self.init_range is not None:
             limit = check_real("init_range", self.init_range, 0, ends="()")
@@ -80,7 +86,7 @@ class NetworkModel(Estimator):
         self.history_ = {}
         return network
 
-    def _layers(self, widths: list[int]) -> list[Layer]:
+    def _layers(self, widths: list[int]) -> Sequence[Layer]:
         return [layer for pair in pairwise(widths) for layer in (Dense(*pair), ACTIVATIONS[self._activation]())][:-1]
 
     def _new_optimizer(self, default_rates: dict[str, float]) -> Optimizer:

@@ -97,5 +97,7 @@ class Perceptron(LinearClassifier):
 
     def _publish(self) -> None:
         with np.errstate(all="ignore"):
-            self._weights = (self._latest - self._lag / self._n_seen).astype(np.float32) if self.average else self._latest
+            self._weights = (
+                (self._latest - self._lag / self._n_seen).astype(np.float32) if self.average else self._latest
+            )
         self._check_weights(self.learning_rate)

@@ -1,5 +1,6 @@
 """RankNet (Burges et al., 2005): a network scores each document, and learns from pairs."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -95,10 +96,12 @@ class RankNet(NetworkModel):
     def fit(self, X: Any, y: Any, qid: Any = None, validation: tuple[Any, Any, Any] | None = None) -> Self:
         """Train on documents X with relevance labels y; `qid` gives each row's query, in any order.
 
+        With no `qid`, all rows are one query.
         With `validation=(X, y, qid)`, the epoch with the best NDCG@10 on it is kept.
         """
         if y is None:
             raise ValueError("RankNet requires y to be passed, but the target y is None")
+        self._grouped = qid is not None
         X, queries = self._check_data(X, y, qid, "y", reset=True)
         per_pair = check_choice("update", self.update, ("query", "pair")) == "pair"
         seed = draw_seed(self.random_state)
@@ -139,7 +142,8 @@ class RankNet(NetworkModel):
 
     def score(self, X: Any, y: Any, qid: Any = None) -> float:
         """NDCG@10, as `sdrml.metrics.ndcg` defines it."""
-        return ndcg(y, self.predict(X), qid, VALIDATION_K)
+        scores = self.predict(X)
+        return ndcg(y, scores, self._qid(qid, len(scores)), VALIDATION_K)
 
     def plot_history(self, path: StrPath | None = None) -> Any:
         """Draw the share of misordered pairs by epoch; returns the figure."""
@@ -150,10 +154,21 @@ class RankNet(NetworkModel):
         curves = {label: self.history_[name] for name, label in names.items() if name in self.history_}
         return plot_curves(curves, path, ylabel="share of pairs misordered")
 
+    def _qid(self, qid: Any, n_rows: int) -> Any:
+        if qid is not None:
+            return qid
+        if self._grouped:
+            raise ValueError(
+                "qid is missing, though the model was trained with one; in cross-validation, "
+                "pass it in params with sklearn.set_config(enable_metadata_routing=True)"
+            )
+        warnings.warn("no qid was given, so all rows are taken as one query", stacklevel=2)
+        return np.zeros(n_rows, int)
+
     def _check_data(self, X: Any, y: Any, qid: Any, name: str, reset: bool) -> tuple[Any, Queries]:
         X = self._check_X(X, reset)
         if len(np.asarray(y)) != X.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but {name} has {len(y)} labels")
-        queries = Queries(y, qid)
+        queries = Queries(y, self._qid(qid, X.shape[0]))
         queries.require_pairs(name)
         return X, queries

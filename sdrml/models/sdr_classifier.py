@@ -72,13 +72,23 @@ class SDRClassifier(LinearClassifier):
     def _learn(
         self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, rng: np.random.Generator | None, decay: bool
     ) -> Self:
-        if isinstance(X, np.ndarray) and X.dtype == np.int32 and X.ndim == 2 and X.shape[1] > 3 and (np.diff(X) > 0).all():
+        if (
+            isinstance(X, np.ndarray)
+            and X.dtype == np.int32
+            and X.ndim == 2
+            and X.shape[1] > 3
+            and (np.diff(X) > 0).all()
+        ):
             raise ValueError("X looks like bit positions from encode(); give the binary matrix from transform()")
         X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         if reset:
             self._default_rate = STEP / _mean_square_length(X)
-        rate = self._default_rate if self.learning_rate is None else check_real("learning_rate", self.learning_rate, 0, ends="()")
+        rate = (
+            self._default_rate
+            if self.learning_rate is None
+            else check_real("learning_rate", self.learning_rate, 0, ends="()")
+        )
         self._weights = self._widened(None if reset else self._weights, moved)
         self.history_: dict[str, list[float]] = {"accuracy": [] if reset else list(self.history_["accuracy"])}
         samples, done = Samples(Rows(X), labels, len(self.classes_)), 0

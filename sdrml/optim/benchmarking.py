@@ -77,7 +77,7 @@ def check_gradient(solution: Derivable, step: float | None = None, max_checks: i
             ends.append((probe.fitness(), float(x[place])))
         x[place] = centre
         measured[i] = (ends[0][0] - ends[1][0]) / (ends[0][1] - ends[1][1])
-    return float(np.linalg.norm(claimed - measured) / max(np.linalg.norm(claimed), np.linalg.norm(measured), 1e-12))
+    return float(np.linalg.norm(claimed - measured) / np.linalg.norm([claimed, measured], axis=1).max(initial=1e-12))
 
 
 class Run(NamedTuple):
@@ -91,7 +91,12 @@ class Comparison(dict[str, Run]):
 
     def __str__(self) -> str:
         rows = [
-            [name, "diverged" if run.diverged else f"{run.history[-1]:.4g}", f"{min(run.history):.4g}", f"{run.seconds:.3f}"]
+            [
+                name,
+                "diverged" if run.diverged else f"{run.history[-1]:.4g}",
+                f"{min(run.history):.4g}",
+                f"{run.seconds:.3f}",
+            ]
             for name, run in self.items()
         ]
         return table(["optimizer", "final fitness", "best fitness", "seconds"], rows)

@@ -32,7 +32,9 @@ class Network(Derivable):
     train, and needs the built-in ones.
     """
 
-    def __init__(self, layers: Sequence[Layer], loss: Loss, seed: int = 0, parameters: np.ndarray | None = None) -> None:
+    def __init__(
+        self, layers: Sequence[Layer], loss: Loss, seed: int = 0, parameters: np.ndarray | None = None
+    ) -> None:
         self.layers, self.loss = [copy.copy(layer) for layer in layers], loss
         offsets = [0, *itertools.accumulate(layer.size for layer in self.layers)]
         check_fits(f"a network of {offsets[-1]:,} parameters", 16 * offsets[-1])
@@ -104,7 +106,9 @@ class Network(Derivable):
         n_parts = int(min(thread_count(n_threads), step_work // WORK_PER_THREAD or 1)) if batch_size > 2 else 1
         most_rows = int(np.sort(sizes)[-batch_size:].sum()) if sizes.max() > 1 else batch_size
         state, dropout = optimizer.state_for(self.parameters), check_real("dropout", dropout, 0, 0.99)
-        trainer = Trainer(shape, self.parameters, rows, loss, optimizer.rule, state, batch_size, most_rows, dropout, n_parts)
+        trainer = Trainer(
+            shape, self.parameters, rows, loss, optimizer.rule, state, batch_size, most_rows, dropout, n_parts
+        )
         for epoch in range(check_int("epochs", n_epochs, 1)):
             order, team = rng.permutation(units) if shuffle else units, Team()
             rates = optimizer.rates((epoch + np.arange(n_steps) / n_steps) / n_epochs)

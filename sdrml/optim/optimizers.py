@@ -40,6 +40,8 @@ class Optimizer(Persistent):
     history : the fitness before each step of `minimize` or `step`; a network's epoch adds its mean.
     """
 
+    _state: np.ndarray | None
+
     def __init__(self, learning_rate: float, weight_decay: float, schedule: Schedule, **rule: float) -> None:
         self.learning_rate = check_real("learning_rate", learning_rate, 0, ends="()")
         self.schedule = schedule if callable(schedule) else check_choice("schedule", schedule, SCHEDULES)
@@ -59,7 +61,7 @@ class Optimizer(Persistent):
         """Forget the momentum, the step count and the history."""
         self.history: list[float] = []
         self.n_steps = 0
-        self._state: np.ndarray | None = None
+        self._state = None
 
     def rates(self, done: np.ndarray) -> np.ndarray:
         """The learning rates at these shares of a run."""

@@ -134,4 +134,6 @@ def test_blend(rng, d, k):
     votes.blend(vectors, queries, rows, 0.3, 0.1, weights)
     for offsets, found in zip(vectors[rows] - queries[:, None], weights, strict=True):
         squared = (offsets**2).sum(axis=1)
-        np.testing.assert_allclose((offsets @ offsets.T + np.diag(0.3 * squared + 0.1 * squared.mean())) @ found, 1, rtol=1e-3)
+        np.testing.assert_allclose(
+            (offsets @ offsets.T + np.diag(0.3 * squared + 0.1 * squared.mean())) @ found, 1, rtol=1e-3
+        )

@@ -74,15 +74,23 @@ def test_merge_refuses_another_geometry():
         SDRMap(64, 2).merge(SDRMap(64, 3))
 
 
-@pytest.mark.parametrize(("sdr_size", "slot_size", "sdr_len", "cue_len"), [(512, 16, 32, 16), (512, 8, 16, 10), (256, 32, 24, 24)])
+@pytest.mark.parametrize(
+    ("sdr_size", "slot_size", "sdr_len", "cue_len"), [(512, 16, 32, 16), (512, 8, 16, 10), (256, 32, 24, 24)]
+)
 def test_predicted_capacity_is_within_a_tenth(rng, sdr_size, slot_size, sdr_len, cue_len):
-    found = plan(budget=SDRMap(sdr_size, slot_size).nbytes, recall=0.9, sdr_len=sdr_len, cue_len=cue_len, sdr_size=sdr_size)
+    found = plan(
+        budget=SDRMap(sdr_size, slot_size).nbytes, recall=0.9, sdr_len=sdr_len, cue_len=cue_len, sdr_size=sdr_size
+    )
     assert found.slot_size == slot_size
 
     def oldest_recall(n):
         right = []
         for _ in range(6):
-            memory, codes, ids = SDRMap(sdr_size, slot_size), random_codes(rng, n, sdr_size, sdr_len), rng.permutation(n)
+            memory, codes, ids = (
+                SDRMap(sdr_size, slot_size),
+                random_codes(rng, n, sdr_size, sdr_len),
+                rng.permutation(n),
+            )
             memory.store(ids, codes)
             right += list(memory.query(codes[:150, :cue_len], 1).padded()[0][:, 0] == ids[:150])
         return np.mean(right)
@@ -92,7 +100,9 @@ def test_predicted_capacity_is_within_a_tenth(rng, sdr_size, slot_size, sdr_len,
 
 def test_a_plan_is_the_smallest_table_that_holds():
     found = plan(100_000, recall=0.99)
-    assert found.mean_recall > found.oldest_recall >= 0.99 > expected_recall(found.sdr_size, found.slot_size - 1, 100_000)
+    assert (
+        found.mean_recall > found.oldest_recall >= 0.99 > expected_recall(found.sdr_size, found.slot_size - 1, 100_000)
+    )
     assert plan(budget=found.nbytes).n_items >= 100_000
     with pytest.raises(ValueError, match="chance overlaps"):
         plan(10**6, cue_len=3, sdr_size=256)

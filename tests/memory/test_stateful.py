@@ -12,7 +12,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 import sdrml
 
 CODE = st.lists(st.integers(0, 11), min_size=2, max_size=6, unique=True)
-ITEMS = st.lists(st.tuples(st.integers(-4, 4), CODE), min_size=1, max_size=4).map(lambda items: list(zip(*items, strict=True)))
+ITEMS = st.lists(st.tuples(st.integers(-4, 4), CODE), min_size=1, max_size=4).map(
+    lambda items: list(zip(*items, strict=True))
+)
 KEY = st.one_of(st.integers(0, 25), st.sampled_from("abc"))
 VECTORS = twins.unit(np.random.default_rng(0).standard_normal((40, 24)))
 

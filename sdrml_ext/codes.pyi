@@ -1,0 +1,3 @@
+import numpy as np
+
+def copy_checked(source: np.ndarray, offsets: np.ndarray, bits: np.ndarray, sdr_size: int, min_len: int) -> int: ...

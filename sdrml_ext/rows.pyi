@@ -1,0 +1,19 @@
+from typing import Any
+
+import numpy as np
+
+KINDS: dict[np.dtype, int]
+
+class Rows:
+    n_rows: int
+    n_features: int
+    longest: int
+    is_sparse: bool
+    def __init__(
+        self, X: Any, shift: np.ndarray | None = None, scale: np.ndarray | None = None, threshold: float | None = None
+    ) -> None: ...
+    def first_not_finite(self, start: int, stop: int) -> int: ...
+    def first_zero(self) -> int: ...
+    def read(self, start: int, out: np.ndarray) -> None: ...
+    def project(self, start: int, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None: ...
+    def column_sums(self, start: int, stop: int) -> np.ndarray: ...

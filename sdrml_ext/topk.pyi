@@ -1,0 +1,3 @@
+import numpy as np
+
+def select_rows(values: np.ndarray, weights: np.ndarray, positions: np.ndarray, least: np.ndarray) -> None: ...

@@ -1,0 +1,14 @@
+from enum import IntEnum
+
+import numpy as np
+
+class Method(IntEnum):
+    PLAIN = 0
+    MOMENTUM = 1
+    NESTEROV = 2
+    RMSPROP = 3
+    ADAM = 4
+
+def take_step(
+    rule: dict[str, float], rate: float, t: float, parameters: np.ndarray, state: np.ndarray, gradient: np.ndarray
+) -> None: ...

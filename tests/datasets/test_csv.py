@@ -1,0 +1,116 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from sdrml.datasets import ReadError, read_samples
+
+PLAIN = "5,0,255,3\n0,7,0,9\n4,1,2,0\n"
+X = [[0, 255, 3], [7, 0, 9], [1, 2, 0]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *arguments, **options):
+        (tmp_path / "data.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_samples(tmp_path / "data.csv", *arguments, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        PLAIN.rstrip(),
+        "label,pixel0,pixel1,pixel2\n" + PLAIN,
+        "Label,1x1,1x2,1x3\n" + PLAIN,
+        "label,0,1,2\n" + PLAIN,
+        "a,b,c,class\n0,255,3,5\n7,0,9,0\n1,2,0,4\n",
+        ",label,a,b,c\n0,5,0,255,3\n1,0,7,0,9\n2,4,1,2,0\n",
+        PLAIN.replace(",", ";"),
+        PLAIN.replace(",", "\t"),
+        PLAIN.replace(",", " "),
+        PLAIN.replace(",", " , "),
+        PLAIN.replace(",", ",0;"),
+        PLAIN.replace(",", ".0,"),
+        PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("\n", "\r"),
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        "\n" + PLAIN.replace("\n", "\n,,,\n\n  \n"),
+        '"label","a\nb","c,d","e"\n"5","0","255","3"\n"0","7","0","9"\n"4","1","2","0"\n',
+        "Digits of 2024\n\nlabel,a,b,c\n" + PLAIN,
+        "Digits,,,\nExported:,2024,,\n,,,\nlabel,a,b,c\n" + PLAIN,
+        "sep=;\nlabel;a;b;c\n" + PLAIN.replace(",", ";"),
+        gzip.compress(PLAIN.encode(), mtime=0),
+    ],
+)
+def test_forms_of_one_table(read, text):
+    data = read(text)
+    assert (data.X.tolist(), data.X.dtype, data.y.tolist(), data.y.dtype) == (X, np.uint8, [5, 0, 4], np.int64)
+
+
+def test_labels_stay_the_users_own(read):
+    assert read("a,b,kind\n1,2,cat\n3,4,NA\n").y.tolist() == ["cat", "NA"]
+    assert read("1.5,2,cat\n3,4,dog\n").y.tolist() == ["cat", "dog"]
+    assert read("label,a\n007,1\n7,2\n").y.tolist() == ["007", "7"]
+    assert read("a,b,quality\n1,2,3\n", "quality").y.tolist() == read("1,2,3\n", -1).y.tolist() == [3]
+
+
+def test_a_file_with_no_labels_keeps_every_column(read):
+    pixels = "\n".join(",".join(str((i + j) % 3) for i in range(784)) for j in range(4))
+    for data, width in [
+        (read("p0,p1,p2,p3\n" + PLAIN), 4),
+        (read(pixels), 784),
+        (read(PLAIN, n_features=4), 4),
+        (read("x,y\n1,2\n"), 2),
+    ]:
+        assert data.y is None and data.X.shape[1] == width
+
+
+def test_columns_by_name(read):
+    assert read("id,c,a,b\nx,3,1,2\n", columns=["a", "b", "c"]).X.tolist() == [[1, 2, 3]]
+    assert read("id,label,a\nx,3,1\n", ignore=["id"]).feature_names == ["a"]
+
+
+def test_decimal_commas_and_late_floats(read, monkeypatch):
+    assert read("label;a\n1;-0,5\n2;1,25e3\n").X.tolist() == [[-0.5], [1250]]
+    assert read("label;a\n1;1,250\n", decimal=",").X.tolist() == [[1.25]]
+    monkeypatch.setattr("sdrml.datasets.source.BLOCK", 100)
+    assert read(PLAIN * 500 + "1,2,300.5,-4\n").X[-2:].tolist() == [[1, 2, 0], [2, 300.5, -4]]
+    with pytest.raises(ReadError, match="line 1501: column 3"):
+        read(PLAIN * 500 + "1,2,x,4\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PLAIN + "\n1,2,,4\n", "line 5: column 3 is empty"),
+        ("label,a,b,c\n" + PLAIN + "1,2,3\n", r"line 5: it has 3 columns.*column 4 \(c\)"),
+        (PLAIN + "1,2,3,4,5\n", "line 4: it has 5 columns"),
+        ("1,2\n" + PLAIN, "line 1"),
+        ("label,a,b,c\n" + PLAIN + "1,2,3,4,5\n", "line 5: it has 5 columns"),
+        ("5,abc,1,1\n" + PLAIN, "line 1: column 2 has 'abc'"),
+        (PLAIN + "1,nan,3,4\n", "line 4: column 2 has 'nan'"),
+        (PLAIN + "1,1e999,3,4\n", "line 4: column 2"),
+        (PLAIN + ",2,3,4\n", "line 4: column 1, the label, is empty"),
+        (PLAIN + "Total,8,257,12\n", "line 4: column 1 has 'Total'"),
+        ("label;a\n1;1,250\n2;12\n", "thousands"),
+        ("0,1,2\n0.5,1.5,2.5\n", "column names or data"),
+        ("label,a\n", "no rows"),
+        ("\n\n", "empty"),
+        (PLAIN.encode("utf-16"), "encoding"),
+        (gzip.compress(PLAIN.encode() * 99, mtime=0)[:-9], "cut short"),
+        ("<!DOCTYPE html><p>404", "web page"),
+    ],
+)
+def test_errors_name_the_file_the_line_and_the_cause(read, text, message):
+    with pytest.raises(ReadError, match="data.csv.*" + message):
+        read(text)
+
+
+def test_a_file_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr("sdrml.datasets.source.machine_memory", lambda: 2000)
+    for content in (PLAIN * 99, gzip.compress(PLAIN.encode() * 99)):
+        with pytest.raises(ReadError, match="the limit is 1,000 bytes"):
+            read(content)

@@ -1,0 +1,126 @@
+"""Feed mutated files to `load` and to each reader, under caps on time and memory. Only our own errors may come out.
+
+usage: fuzz.py [SECONDS] [TARGET ...]    By default ten minutes for each target. Findings are kept in build/fuzz.
+"""
+
+import gzip
+import io
+import json
+import random
+import re
+import resource
+import signal
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from examples_of_each import answer
+from safetensors.numpy import save_file
+
+import sdrml
+from sdrml import storage
+from sdrml.datasets import ReadError, read_letor, read_samples
+
+SAVED = sorted((Path(__file__).parent / "files").glob("*.sdrml"))
+WORDS = [b"\n", b"\r", b"\0", b'"', b",", b";", b"\t", b" ", b":", b"#", b"-", b".", b"e", b"0", b"\xff", b"\xc3\xa9"]
+WORDS += [b"NULL", b"nan", b"qid:", b"label", b"1e999", b"9" * 30, b"2147483647", b"\xef\xbb\xbf", b"[" * 2000, b"null"]
+VALUES = [None, True, -1, 0, 1, 3, 2**31, 2**62, 1e308, "", "SDRMap", [], {}, {"array": 0}, {"array": 1}, [[]]]
+
+
+def packed(save, *arrays, **named):
+    save(buffer := io.BytesIO(), *arrays, **named)
+    return buffer.getvalue()
+
+
+SEEDS = {
+    "letor": [b"2 qid:7 1:0.5 3:-3e2 #docid = A inc = 1\n0 qid:8 2:NULL 1:4\n1 qid:7 2000:1 # c\n"],
+    "csv": [b"label,a,b\n1,2,3\n4,5,6.5\n7,8,9\n", b'Title\n\n"x";"y";kind\n1,5;2;cat\n3;4;dog\n', b"1 2 3\n4 5 6\n"],
+    "bitmaps": [b"head = 1\n\n" + (b"01" * 16 + b"\n") * 32 + b" 7\n"],
+    "idx": [b"\0\0\x08\x03\0\0\0\2\0\0\0\2\0\0\0\2abcdefgh", b"\0\0\x0d\x02\0\0\0\1\0\0\0\2abcdefgh"],
+    "numpy": [packed(np.save, np.eye(3)), packed(np.savez_compressed, X=np.eye(3), y=np.arange(3))],
+    "load": [path.read_bytes() for path in SAVED],
+}
+
+
+def mutated(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 4, 12])):
+        at = rng.randrange(min(len(data), rng.choice([1500, 10**9])) + 1)
+        span, source = rng.choice([0, 1, 1, 3, 20]), rng.randrange(len(data) + 1)
+        data[at : at + span] = rng.choice([b"", rng.randbytes(span), rng.choice(WORDS), data[source : source + 40]])
+    return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.1 else data)
+
+
+def forge(path, rng):
+    """Write a file whose checksums hold, but whose content is wrong."""
+    metadata, structure, arrays = storage._open(rng.choice(SAVED))
+    arrays = [array.copy() for array in arrays]
+    if rng.random() < 0.5:
+        spot = rng.choice(list(re.finditer(rb'-?[0-9][0-9.e-]*|null|true|false|"\w+"|\{"array":[0-9]+\}', structure)))
+        structure = structure[: spot.start()] + json.dumps(rng.choice(VALUES)).encode() + structure[spot.end() :]
+    else:
+        old = arrays[i := rng.randrange(len(arrays))]
+        noise = np.frombuffer(rng.randbytes(old.nbytes), old.dtype).reshape(old.shape)
+        arrays[i] = np.array(rng.choice([noise, old[1:], old[:0], old.T, old.ravel(), old.astype("h")]), order="C")
+    metadata["header_checksum"] = storage._header_checksum(storage.Contents(metadata, structure, arrays))
+    metadata["checksum"] = storage._checksum(arrays)
+    tensors = {str(i): array for i, array in enumerate(arrays)}
+    save_file(tensors | {"structure": np.frombuffer(structure, np.uint8)}, path, metadata)
+
+
+def try_one(target, path, rng):
+    if target == "load" and rng.random() < 0.7:
+        forge(path, rng)
+    else:
+        data = mutated(rng.choice(SEEDS[target]), rng)
+        path.write_bytes(mutated(gzip.compress(data), rng) if rng.random() < 0.05 else data)
+    with suppress(ReadError, sdrml.FileFormatError):
+        if target != "load":
+            (read_letor if target == "letor" else read_samples)(path)
+            return
+        loaded = sdrml.load(path, mmap=rng.random() < 0.5)
+        with suppress(Exception):  # a forged object may refuse to answer in any way, but not crash or hang
+            answer(loaded)
+
+
+class TookTooLong(BaseException):
+    pass
+
+
+def alarm(*_):
+    raise TookTooLong
+
+
+def main(seconds=600, *targets):
+    resource.setrlimit(resource.RLIMIT_AS, (6 << 30, 6 << 30))
+    signal.signal(signal.SIGALRM, alarm)
+    warnings.simplefilter("ignore")
+    findings, folder = set(), Path("build/fuzz")
+    folder.mkdir(parents=True, exist_ok=True)
+    for target in targets or SEEDS:
+        rng, stop, n_cases = random.Random(), time.monotonic() + float(seconds), 0
+        with tempfile.TemporaryDirectory() as scratch:  # stays behind after a crash, with its cause
+            while time.monotonic() < stop:
+                n_cases += 1
+                signal.alarm(20)
+                try:
+                    try_one(target, Path(scratch, "case"), rng)
+                except (Exception, TookTooLong) as error:
+                    frame = [frame for frame in traceback.extract_tb(error.__traceback__) if "sdrml" in frame.filename][
+                        -1
+                    ]
+                    if (name := f"{target}-{type(error).__name__}-{frame.name}-{frame.lineno}") not in findings:
+                        findings.add(name)
+                        (folder / name).write_bytes(Path(scratch, "case").read_bytes())
+                        print(name, str(error)[:200])
+        print(f"{target}: {n_cases:,} cases")
+    return len(findings)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,118 @@
+"""Shared objects, child processes, Ctrl-C and many small calls."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+from examples_of_each import ESTIMATORS, answer, learn, table
+from twins import as_pairs, random_codes
+
+import sdrml
+
+
+def while_running(writer, reader, n_reads):
+    """Three threads read while another writes without a pause."""
+    stop = threading.Event()
+
+    def write():
+        while not stop.is_set():
+            writer()
+
+    with ThreadPoolExecutor(4) as pool:
+        writing = pool.submit(write)
+        try:
+            return list(pool.map(lambda _: reader(), range(n_reads)))
+        finally:
+            stop.set()
+            writing.result()
+
+
+def test_a_query_sees_all_of_a_store_or_none(rng):
+    memory, other, codes = sdrml.SDRMap(512, 8), sdrml.SDRMap(512, 8), random_codes(rng, 600, 512, 24)
+    other.store(range(600), codes)
+    whole = other.query(codes)
+
+    def write():
+        memory.store(range(600), codes)
+        memory.remove(range(600), codes)
+        memory.merge(other)
+        other.merge(memory)
+        memory.clear()
+
+    assert all(found == whole or not len(found.ids) for found in while_running(write, lambda: memory.query(codes), 60))
+
+
+def test_a_search_never_pairs_a_key_with_another_vector(rng):
+    X, memory = rng.standard_normal((12_000, 256), "f"), sdrml.VectorMemory(3000)
+
+    def write():
+        keys = rng.integers(0, len(X), 500)
+        memory.add(keys, X[keys])
+        memory.remove(keys[:50])
+
+    for found in while_running(write, lambda: memory.search(X[:300], 1, 0.9), 150):
+        np.testing.assert_array_equal(found.keys, np.flatnonzero(found.counts))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_prediction_comes_from_one_whole_fit(kind):
+    model = ESTIMATORS[kind]()
+    whole = [answer(learn(model, *table(seed))) for seed in (0, 1)]
+    found = while_running(lambda: [learn(model, *table(seed)) for seed in (0, 1)], lambda: answer(model), 20)
+    assert all(any(np.array_equal(each, expected) for expected in whole) for each in found)
+
+
+def threaded_work(memory):
+    rng = np.random.default_rng(0)
+    X = rng.random((2000, 300))
+    codes = sdrml.FlyHash(512, 24).fit(X).encode(X)
+    memory.store(range(2000), codes)
+    return as_pairs(memory.query(codes)), sdrml.MLPClassifier(epochs=1, batch_size=64).fit(X, X[:, 0] > 0.5).history_
+
+
+def run_child(memory, pipe):
+    pipe.send(threaded_work(memory))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_process_works_on_its_own_copy(method):
+    expected, memory = threaded_work(sdrml.SDRMap(512, 16)), sdrml.SDRMap(512, 16)
+    context = multiprocessing.get_context(method)
+    ours, theirs = context.Pipe()
+    child = context.Process(target=run_child, args=(memory, theirs))
+    memory._lock.read(child.start)  # the child must not inherit a held lock
+    assert ours.poll(120) and ours.recv() == expected
+    child.join()
+    assert memory.fill == 0
+
+
+@pytest.mark.parametrize("model", [sdrml.MLPClassifier(epochs=10**6), sdrml.Perceptron(10**6)])
+def test_ctrl_c_ends_a_long_fit_and_keeps_the_last_one(model, digits):
+    before = model.partial_fit(*digits).predict(digits[0])
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*digits)
+    np.testing.assert_array_equal(model.predict(digits[0]), before)
+
+
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
+def test_many_small_calls_do_not_grow_memory():
+    """SDRML_SMALL_CALLS sets how many; `make soak` makes a million."""
+    X, y = table(0)
+    memory, vectors, network = sdrml.SDRMap(64, 4), sdrml.VectorMemory(50), sdrml.MLPClassifier((8,)).fit(X, y)
+    sizes = []
+    for _ in range(2):
+        for i in range(int(os.environ.get("SDRML_SMALL_CALLS", 50_000)) // 10):
+            memory.store(i, [1, 2, 3 + i % 60])
+            memory.query([1, 2, 3])
+            vectors.add(str(i), X[i % 200])
+            vectors.search(X[0])
+            network.predict(X[:1])
+        sizes.append(psutil.Process().memory_info().rss)
+    assert sizes[1] - sizes[0] < 300_000
