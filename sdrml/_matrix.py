@@ -45,6 +45,16 @@ def copied(X: Matrix, n_threads: int | None) -> Matrix:
     return aligned_copy(X, n_threads=n_threads) if isinstance(X, np.ndarray) else X.copy()
 
 
+def stacked(parts: list[Matrix]) -> Matrix:
+    from scipy import sparse
+
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
 def sample_rows(X: Matrix, n_rows: int, rng: np.random.Generator) -> Matrix:
     """Up to `n_rows` rows, drawn without replacement."""
     return X if X.shape[0] <= n_rows else X[np.sort(rng.choice(X.shape[0], n_rows, replace=False))]

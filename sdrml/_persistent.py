@@ -1,5 +1,6 @@
 """The base of every object that can be saved, and shared between threads."""
 
+import copy
 import functools
 import os
 from collections.abc import Callable
@@ -27,6 +28,15 @@ class Persistent:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Persistent.__new__, (type(self),), self._lock.read(self.__getstate__)
+
+    def __copy__(self) -> Self:
+        """A shallow copy would share tables under another lock, so every copy is deep."""
+        return self.__deepcopy__({})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = type(self).__new__(type(self))
+        other.__setstate__(self._lock.read(lambda: copy.deepcopy(self.__getstate__(), memo)))
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -98,3 +98,18 @@ def test_text_labels_may_arrive_at_any_time(kind, digits):
     for _ in range(8):
         model.partial_fit(X[:1500], y[:1500])
     assert model.classes_.tolist() == sorted(set(y)) and model.score(X[1500:], y[1500:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.Series([2**60, 2**60 + 1], dtype="Int64"),
+        pd.Series([True, False], dtype="boolean"),
+        np.array([3, 4], object),
+        [b"a", b"b"],
+    ],
+)
+def test_labels_come_back_exactly(y):
+    assert sdrml.NaiveBayes().fit(np.eye(2), y).predict(np.eye(2)).tolist() == list(y)
+    with pytest.raises(ValueError, match="none missing"):
+        sdrml.NaiveBayes().fit(np.eye(2), ["a", np.nan])

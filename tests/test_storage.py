@@ -95,10 +95,13 @@ memory = sdrml.SDRMap(256, 16)
 memory.store([7], [1, 2, 3])
 sdrml.load(sys.argv[1])
 for i in range(100):
+    waiting, saved_once = os.pipe()
     if (child := os.fork()) == 0:
         while True:
             memory.save(sys.argv[1])
-    time.sleep(0.003 + 0.0002 * i)
+            os.write(saved_once, b".")
+    os.read(waiting, 1)
+    time.sleep(0.0001 * i)
     os.kill(child, signal.SIGKILL)
     os.waitpid(child, 0)
     assert sdrml.load(sys.argv[1]).query([1, 2, 3]).ids.tolist() == [7]

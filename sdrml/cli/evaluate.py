@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,9 @@ def assess(model: Any, data: Any, plot: Path | None) -> tuple[dict[str, Any], st
             "map": metrics.mean_average_precision(*ranking),
             "mrr": metrics.mean_reciprocal_rank(*ranking),
             "precision@10": metrics.precision_at_k(*ranking),
-            "misordered_pairs": metrics.misordered_pairs(*ranking),
         }
+        with suppress(ValueError):  # there may be no pair
+            figures["misordered_pairs"] = metrics.misordered_pairs(*ranking)
         if plot:
             from sdrml.plots import plot_curves
 
@@ -48,6 +50,8 @@ def assess(model: Any, data: Any, plot: Path | None) -> tuple[dict[str, Any], st
     truth = data.y
     if (truth.dtype.kind in "OU") != (predicted.dtype.kind in "OU"):  # a file may hold only the numeric labels
         truth, predicted = truth.astype(str), predicted.astype(str)
+    if not set(truth.astype(str)) & set(model.classes_.astype(str)) and not set(truth) & set(model.classes_):
+        raise ValueError(f"none of the labels, such as {truth[0]}, is one of the model's, such as {model.classes_[0]}")
     report = metrics.classification_report(truth, predicted)
     if plot:
         report.plot(plot)

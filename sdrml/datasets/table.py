@@ -44,7 +44,8 @@ class BlockParser:
     def parse(self, text: bytes, first_line: int) -> tuple[np.ndarray, list[str], int]:
         import pyarrow as pa
 
-        for kind in (pa.uint8(), pa.float64()):
+        # Arrow would read 0x10 as a whole number.
+        for kind in [pa.float64()] if b"x" in text or b"X" in text else [pa.uint8(), pa.float64()]:
             try:
                 table = self._read(text, kind)
             except pa.ArrowInvalid:
@@ -54,7 +55,11 @@ class BlockParser:
             X = table.select(self.features).combine_chunks().to_batches()[0].to_tensor().to_numpy()
             labels = self._texts(table, self.label)
             padded = any(any(self._texts(table, i)) for i in self.padding)
-            if (kind == pa.uint8() or np.isfinite(X).all()) and all(labels) and not padded:
+            if (
+                (kind == pa.uint8() or np.isfinite(X).all())
+                and all(label and label[0] != '"' for label in labels)
+                and not padded
+            ):
                 return _narrowed(X), labels, first_line
             break
         return *self._parse_untidy(text, first_line), first_line
@@ -122,16 +127,18 @@ def _as_number(text: str, decimal: str) -> int | float | None:
 
 def _labels(texts: list[str], decimal: str) -> np.ndarray:
     numbers = {text: _as_number(text, decimal) for text in set(texts)}
-    if None in numbers.values():
-        return np.array(texts, object)
+    if {text.lower() for text in numbers} <= {"true", "false"}:
+        return np.array([text.lower() == "true" for text in texts])
     whole = all(number is not None and number % 1 == 0 and abs(number) < 2**63 for number in numbers.values())
+    if None in numbers.values() or (not whole and len(set(numbers.values())) < len(numbers)):  # as 1.1 and 1.10
+        return np.array(texts, object)
     return np.array([numbers[text] for text in texts], np.int64 if whole else np.float64)
 
 
 def _stray_label(texts: list[str]) -> str | None:
     """A word among labels that are otherwise numbers, if it is too rare to be a class."""
     counts = Counter(texts)
-    words = [text for text in counts if not re.match(r"[-+]?[0-9]", text)]
+    words = [text for text in counts if not re.fullmatch(r"[-+]?[0-9.,]+", text)]
     n_words = sum(counts[word] for word in words)
     return words[0] if words and len(texts) > 2 and n_words <= max(len(texts) // 200, 1) else None
 

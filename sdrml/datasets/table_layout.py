@@ -18,7 +18,8 @@ HEAD_ROWS, HEAD_CELLS = 1000, 40_000
 MAX_COLUMNS = 200_000
 LABEL_NAMES = ("label", "labels", "class", "target", "digit", "category", "y")
 NUMBER = re.compile(r"[-+\u2212]?([0-9][0-9.,]*|[.,][0-9]+)(e[-+]?[0-9]+)?|true|false", re.IGNORECASE)
-WHOLE = re.compile(r"[-+]?[0-9]+([.,]0*)?|[0-9]\.0+e\+00")
+WHOLE = re.compile(r"[-+]?[0-9]+([.,]0*)?|[0-9]\.0+e\+00|[1-9]\.[0-9]0+e\+01|[1-9]\.[0-9]{2}0+e\+02")
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 
 
@@ -36,7 +37,7 @@ class Layout(NamedTuple):
 
 def rows_of(path: StrPath, text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the number of its last line."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
@@ -62,7 +63,11 @@ def find_layout(path: StrPath, head: str, header: bool | None, decimal: str | No
     below = [cells for _, cells in rows[n_titles + 1 :] if len(cells) == width]
     if header is None:
         header = _is_header(path, line, first, below)
-    if not header and any(_is_number(cell) for _, cells in rows[:n_titles] for cell in cells):
+    # With no header to follow, a title might be a row of data that lacks some values.
+    doubtful = (
+        any(_is_number(cell) for _, cells in rows[:n_titles] for cell in cells) or width == 2 or _is_name(first[0])
+    )
+    if n_titles and not header and doubtful:
         raise ReadError(path, f"it has {sum(map(bool, rows[0][1]))} values, but other rows have {used}", rows[0][0])
     if header and n_titles == len(rows) - 1:
         raise ReadError(path, "it has a header but no rows of data")
@@ -123,6 +128,8 @@ def choose_columns(
     else:
         column = label if label is None or label >= 0 else usable[label]
     features = [i for i in usable if i != column] if features is None else features
+    if column is not None and label == "auto" and not any(layout.columns[column]):  # left for predictions to fill
+        column = None
     if not features:
         raise ReadError(path, "it has no column of features")
     return column, features
@@ -132,20 +139,25 @@ def _is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
 
 
+def _is_name(cell: str) -> bool:
+    return bool(cell) and not _is_number(cell) and cell.lower() not in MISSING
+
+
 def _is_text(cells: Sequence[str]) -> bool:
     return 2 * sum(bool(cell) and not _is_number(cell) for cell in cells[:50]) > len(cells[:50])
 
 
 def _delimiter(path: StrPath, head: str) -> tuple[str, int]:
-    """The first candidate that splits most rows alike. A comma comes late, since it may be a decimal mark."""
+    """The candidate that splits the most rows alike. In a tie a comma comes late, since it may be a decimal mark."""
     lines = [line for line in head.split("\n", 400)[:400] if line.strip()][:40]
+    best = 0, "\t", 1
     for delimiter in "\t;|, ":
-        if 2 * sum(delimiter in line for line in lines) > len(lines):
+        if 2 * sum(delimiter in line for line in lines) > len(lines) and not (delimiter == " " and best[0]):
             widths = Counter(len(cells) for _, cells in rows_of(path, "\n".join(lines), delimiter))
-            width = max(widths, key=lambda n: (widths[n], n), default=1)
-            if width > 1:
-                return delimiter, width
-    return "\t", 1
+            n_rows, width = max(((n_rows, width) for width, n_rows in widths.items()), default=(0, 1))
+            if width > 1 and n_rows > best[0]:
+                best = n_rows, delimiter, width
+    return best[1:]
 
 
 def _is_title(cells: list[str], width: int, used: int) -> bool:
@@ -159,15 +171,19 @@ def _is_header(path: StrPath, line: int, first: list[str], below: list[list[str]
     numeric = [
         i for i, cells in enumerate(zip(first, *below, strict=False)) if any(cells[1:]) and not _is_text(cells[1:])
     ]
-    words = [i for i in (numeric if below else range(len(first))) if first[i] and not _is_number(first[i])]
+    words = [i for i in (numeric if below else range(len(first))) if _is_name(first[i])]
     if any(cell.lower() in LABEL_NAMES[:-1] for cell in first) or 2 * len(words) > len(numeric if below else first):
         return True
     numbers = [cell for cell in first if _is_number(cell)]
-    if len(numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]:  # as pandas names columns by default
+    if len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]:  # as pandas names columns by default
         if len(numbers) < len(first) and (words or not first[0]):
             return True
-        if not all(WHOLE.fullmatch(cell) for cells in below[:5] for cell in cells) or len(numbers) > 16:
+        if len(numbers) > 4 or not all(WHOLE.fullmatch(cell) for cells in below[:5] for cell in cells):
             raise ReadError(path, "0, 1, 2, ... may be column names or data; set header to true or false", line)
+    rising = all(map(str.isdecimal, numbers)) and sorted(set(map(float, numbers))) == list(map(float, numbers))
+    for name, *cells in zip(first, *below, strict=False):  # such as wavelengths, and then `species`
+        if rising and _is_name(name) and _is_text(cells) and name not in cells and 3 * len(set(cells)) <= len(cells):
+            raise ReadError(path, f"{name[:40]!r} may be a column name or a label; set header to true or false", line)
     return False
 
 
@@ -203,7 +219,7 @@ def _label_by_place(path: StrPath, layout: Layout, usable: list[int], n_features
         return text[0]
 
     def whole(i: int) -> bool:
-        return all(WHOLE.fullmatch(cell) or not _is_number(cell) for cell in layout.columns[i])
+        return all(WHOLE.fullmatch(cell) or not _is_number(cell) or cell.isalpha() for cell in layout.columns[i])
 
     first, last, n = usable[0], usable[-1], len(usable)
     image = any(n >= 64 and math.isqrt(n // depth) ** 2 * depth == n for depth in (1, 3))
@@ -213,6 +229,7 @@ def _label_by_place(path: StrPath, layout: Layout, usable: list[int], n_features
     if kinds[0] == math.inf:
         return last if kinds[1] < math.inf and (n_features or not whole(usable[-2])) else None
     n_rows = len(layout.columns[first])
-    if kinds[1] > 1 and (kinds[0] == 1 < kinds[1] <= n_rows / 3 or kinds[0] > max(3 * kinds[1], 30)):
+    both_stand_out = kinds[1] < math.inf and not all(map(whole, usable[1:-1]))
+    if kinds[1] > 1 and (both_stand_out or kinds[0] == 1 < kinds[1] <= n_rows / 3 or kinds[0] > max(3 * kinds[1], 30)):
         raise ReadError(path, "it has no header, and the label may be the first column or the last; set label")
     return first

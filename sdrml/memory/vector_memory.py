@@ -60,6 +60,7 @@ class VectorMemory(Persistent):
         self._keys = KeyRing(check_int("capacity", capacity, 1, 2**31 - 1))
         self._seed = draw_seed(random_state)
         self._index: NeighbourIndex | None = None
+        self._columns: list[str] = []
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__() | {"_keys": self._keys.state()}
@@ -223,12 +224,16 @@ class VectorMemory(Persistent):
         return self._index
 
     def _check_pairs(self, keys: Any, X: Any) -> tuple[list[Key], Matrix]:
-        keys, X = as_keys(keys), self._check_vectors(X)
+        keys, X, columns = as_keys(keys), self._check_vectors(X), getattr(X, "columns", [])
         if len(keys) != X.shape[0]:
             raise ValueError(f"keys has {len(keys)} entries, but X has {X.shape[0]} rows")
+        if self._index is None:
+            self._columns = list(map(str, columns))
         return keys, X
 
     def _check_vectors(self, X: Any) -> Matrix:
+        if self._columns and hasattr(X, "columns") and list(map(str, X.columns)) != self._columns:
+            raise ValueError("X's columns differ in name or order from those that were added first")
         if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:
             X = X if hasattr(X, "tocsr") else np.asarray(X)
             if X.ndim == 1:

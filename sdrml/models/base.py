@@ -21,7 +21,7 @@ class Classifier(ClassifierMixin, Estimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
-            y = column_or_1d(y, warn=True)
+            y = _as_labels(y)
         if len(y) != n_samples:
             raise ValueError(f"X has {n_samples} rows, but y has {len(y)} labels")
         known = None if reset else self.classes_
@@ -37,6 +37,24 @@ class Classifier(ClassifierMixin, Estimator):
         return np.searchsorted(self.classes_, y).astype(np.int32), moved
 
 
+def _as_labels(y: Any) -> np.ndarray:
+    """A flat array of text or of numbers, with no label rounded or turned into text on the way."""
+    values = (
+        y.to_numpy()
+        if hasattr(y, "to_numpy")
+        else np.array(y, object)
+        if isinstance(y, list | tuple)
+        else np.asarray(y)
+    )
+    if values.dtype.kind in "OT":
+        items = values.ravel().tolist()
+        if 0 < sum(isinstance(item, str) for item in items) < len(items) or any(item is None for item in items):
+            raise ValueError("labels must be all text or all numbers, with none missing")
+        as_objects = bool(items) and isinstance(items[0], str) and not isinstance(y, list | tuple)
+        values = np.array(items, object if as_objects else None).reshape(values.shape)
+    return values if values.ndim == 1 and values.dtype.kind in "biuUSO" else np.asarray(column_or_1d(values, warn=True))
+
+
 def _is_text(labels: np.ndarray) -> bool:
     return labels.dtype.kind in "US" or (labels.dtype == object and isinstance(labels[0], str))
 
@@ -46,6 +64,6 @@ def _distinct(labels: Any) -> np.ndarray:
         distinct = np.unique(labels)
     except TypeError:
         raise ValueError("labels must be all text or all numbers, with none missing") from None
-    if distinct.dtype.kind not in "biuU":
+    if distinct.dtype.kind not in "biuUS":
         check_classification_targets(np.repeat(distinct, 3))  # repeated, or many classes draw a warning
     return distinct

@@ -8,7 +8,7 @@ from scipy import sparse
 from sdrml._buffers import grown
 from sdrml._checks import check_int
 from sdrml._estimator import RandomState, draw_seed, fits
-from sdrml._matrix import Matrix, column_moments, copied, far_offsets, sample_rows, to_float32
+from sdrml._matrix import Matrix, column_moments, copied, far_offsets, sample_rows, stacked, to_float32
 from sdrml._persistent import reads
 from sdrml._threads import map_chunks
 from sdrml.encoders.reduction import Reduction
@@ -22,7 +22,8 @@ BY_HITS = Design(sdr_len=32, cue_len=48, n_components=48, n_candidates=0, writes
 NARROW = 16  # tables of up to this many features are searched exactly, at any length
 SMALL_CELLS = 1 << 21  # values in a table that is never worth reducing
 EXACT_CELLS = 1 << 25  # values in the largest wide table that is searched exactly
-COMPONENTS, MORE_COMPONENTS = 48, 160
+COMPONENTS, MORE_COMPONENTS = 47, 159  # with the height, these make whole vectors
+VIEW_HEIGHT = 0.7  # of a reduced row's typical length
 ENOUGH_VARIANCE = 0.7
 REFIT_GROWTH = 1.5
 OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
@@ -34,7 +35,7 @@ class MemoryClassifier(Classifier):
     """A nearest-neighbour classifier on an SDRMap, which learns in one shot and sizes itself to the data.
 
     Tables of few rows or few features are searched exactly by Euclidean distance. Larger ones go
-    through the map, and wide ones are first reduced to a few components of unit length. The
+    through the map, and wide ones are first reduced to a few components. The
     samples are kept, so that `partial_fit` can fit the reduction anew as the data grows.
 
     Parameters
@@ -43,8 +44,8 @@ class MemoryClassifier(Classifier):
         ids vote by their hits alone, and no distance is computed.
     n_neighbors : how many neighbours vote. Their weights are those of the mix of them that comes
         closest to the query, or with `rescore=False` their hits squared.
-    n_components : principal components kept of a wide table. None is 48 if those hold most of the
-        variance; if not, the table is searched exactly while that is affordable, and then 160 are kept.
+    n_components : principal components kept of a wide table. None is 47 if those hold most of the
+        variance; if not, the table is searched exactly while that is affordable, and then 159 are kept.
     """
 
     def __init__(
@@ -92,7 +93,7 @@ class MemoryClassifier(Classifier):
 
             map_chunks(blend, len(rows), rows.shape[1] ** 2 * (10 + vectors.shape[1] / 16), self.n_threads)
         n_classes = len(self.classes_)
-        cells = self._labels[rows] + n_classes * np.arange(len(rows))[:, None]
+        cells = self._labels[self._sample_of_row[rows]] + n_classes * np.arange(len(rows))[:, None]
         shares = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes).clip(0)
         if not weights[:, 0].all():  # a cue that recalls nothing gets the class frequencies
             shares[~shares.any(axis=1)] = np.bincount(self._labels[: self._index.n_held], minlength=n_classes)
@@ -106,7 +107,7 @@ class MemoryClassifier(Classifier):
         take their place, and 0 hits with index -1 pad a short row.
         """
         _, rows, scores = self._neighbours(X, n_neighbors)
-        indices = np.maximum(rows, -1, dtype=np.intp)
+        indices = np.where(rows < 0, np.intp(-1), self._sample_of_row[rows.clip(0)]).astype(np.intp)
         if not return_distance:
             return indices
         return scores if self._by_hits else np.sqrt(scores, dtype=np.float64), indices
@@ -116,7 +117,7 @@ class MemoryClassifier(Classifier):
         """Bytes held: the map, the vectors and the kept samples."""
         self._check_fitted()
         kept = [part for X in self._samples for part in ([X.data, X.indices] if sparse.issparse(X) else [X])]
-        return self._index.nbytes + self._labels.nbytes + sum(part.nbytes for part in kept)
+        return self._index.nbytes + 2 * self._labels.nbytes + sum(part.nbytes for part in kept)
 
     @property
     def table_nbytes(self) -> int:
@@ -148,13 +149,14 @@ class MemoryClassifier(Classifier):
             self._origin = None if X.dtype.itemsize < 8 or sparse.issparse(X) else far_offsets(*column_moments(sample))
             self._samples: list[Matrix] = []
             self._reduction: Reduction | None = None
-            self._labels, self._n_at_refit = labels[:0], 0
+            self._labels, self._sample_of_row, self._n_at_refit = labels[:0], labels[:0], 0
         elif len(moved) < len(self.classes_):
             self._labels = moved[self._labels].astype(np.int32)
         n_before = 0 if reset else self._index.n_held
         n_rows, n_features = n_before + len(labels), X.shape[1]
         if n_rows > len(self._labels):
             self._labels = grown(self._labels, max(n_rows, 2 * n_before))
+            self._sample_of_row = grown(self._sample_of_row, len(self._labels))
         self._labels[n_before:n_rows] = labels
 
         wide = n_features > max(n_components, NARROW)
@@ -164,7 +166,7 @@ class MemoryClassifier(Classifier):
             X = copied(X, self.n_threads)
         large = n_rows * n_features > (SMALL_CELLS if n_rows > SCAN_ROWS else EXACT_CELLS)
         if wide and large and n_rows >= REFIT_GROWTH * self._n_at_refit:
-            X = _stacked([*self._samples, X])
+            X = stacked([*self._samples, X])
             self._samples, self._n_at_refit, n_before = [], n_rows, 0
             self._reduction = self._reduce(X, n_components)
         vectors = self._embed(X)
@@ -173,7 +175,10 @@ class MemoryClassifier(Classifier):
             exact = not self._by_hits and not self._reduction and (wide or n_features <= NARROW)
             kind = ExactIndex if exact else NeighbourIndex
             self._index: NeighbourIndex = kind(vectors.shape[1], design, self._seed, 0 if self._by_hits else None)
-        self._index.append(vectors, self.n_threads)
+        # Ties go to the lower row, so rows are shuffled: else data sorted by class would favour the first.
+        order = np.random.default_rng([self._seed, n_before]).permutation(len(vectors))
+        self._index.append(vectors.take(order, axis=0), self.n_threads)
+        self._sample_of_row[n_before:n_rows] = n_before + order
         if wide:
             self._samples.append(X)
         return self
@@ -192,14 +197,7 @@ class MemoryClassifier(Classifier):
         vectors = self._reduction.transform(X, self.n_threads) if self._reduction else to_float32(X, self.n_threads)
         if not max(vectors.max(), -vectors.min()) * np.sqrt(vectors.shape[1]) < MAX_LENGTH:
             raise ValueError(f"X has values too large for distances in float32; scale them to under {MAX_LENGTH:g}")
-        if self._reduction:
+        if self._reduction:  # onto a sphere, as seen from off the plane, so that length still counts
+            vectors = np.hstack([vectors, np.full((len(vectors), 1), VIEW_HEIGHT, np.float32)])
             neighbours.normalize(vectors)
         return vectors
-
-
-def _stacked(parts: list[Matrix]) -> Matrix:
-    if len(parts) == 1:
-        return parts[0]
-    if any(map(sparse.issparse, parts)):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.concatenate(parts)

@@ -1,6 +1,5 @@
 """A dense network for classification."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,15 +7,16 @@ import numpy as np
 
 from sdrml._checks import check_int, check_real
 from sdrml._estimator import RandomState, draw_seed, fits
-from sdrml._matrix import Matrix
+from sdrml._matrix import Matrix, stacked
 from sdrml._persistent import reads
 from sdrml.models.base import Classifier
-from sdrml.models.network_model import NetworkModel
+from sdrml.models.network_model import NetworkModel, scaling
 from sdrml.optim import Network, Optimizer, SoftmaxCrossEntropy
 from sdrml_ext.losses import softmax_rows
 
 RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
 STEPS_PER_EPOCH, MAX_BATCH = 100, 128
+SCALING_ROWS = 256  # partial_fit goes on learning the scaling until it has seen this many
 RUNAWAY_LOSS = 100  # far past any honest mean cross-entropy
 
 
@@ -37,7 +37,7 @@ class MLPClassifier(Classifier, NetworkModel):
     label_smoothing : the share of each target that is spread over all classes.
     validation_fraction : if above 0, this share of each class is held out. The best epoch on it is
         kept, and training stops after `patience` epochs with no better one.
-    standardize : whether to scale the features, as learned from the first data.
+    standardize : whether to scale the features, as learned in `fit` or from the first 256 rows or so.
     init_range : weights and biases start uniform in +-init_range. None is Glorot's rule.
     progress : whether to show a bar on a terminal.
 
@@ -47,6 +47,8 @@ class MLPClassifier(Classifier, NetworkModel):
         "validation_accuracy" after it.
     best_epoch_ : the epoch whose weights are kept, counted from 1.
     """
+
+    _first_rows: Matrix | None
 
     def __init__(
         self,
@@ -107,6 +109,10 @@ class MLPClassifier(Classifier, NetworkModel):
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         network = self._new_network(X) if reset else self._continued_network(moved)
         self._optimizer.schedule = "constant"
+        if self.standardize and (reset or self._first_rows is not None):
+            seen = X if reset else stacked([self._first_rows, X])
+            self._shift, self._scale = (self._shift, self._scale) if reset else scaling(seen, self.n_threads)
+            self._first_rows = seen.copy() if seen.shape[0] < SCALING_ROWS else None
         self._run(network, X, labels, 1, None)
         return self
 
@@ -127,7 +133,7 @@ class MLPClassifier(Classifier, NetworkModel):
         return check_int("batch_size", self.batch_size, 1)
 
     def _new_network(self, X: Matrix) -> Network:
-        self._seed = draw_seed(self.random_state)
+        self._seed, self._first_rows = draw_seed(self.random_state), None
         share = min(self._batch_size(X.shape[0]) / MAX_BATCH, 1)
         rates = {name: rate * share ** (0.5 if name == "sgd" else 0.2) for name, rate in RATES.items()}
         return self._start(X, len(self.classes_), SoftmaxCrossEntropy(self.label_smoothing), self._seed, rates)
@@ -141,9 +147,8 @@ class MLPClassifier(Classifier, NetworkModel):
             last[:, moved] = flat[n_before:].reshape(len(last), -1)
             return np.concatenate([flat[:n_before], last.ravel()])
 
-        self._optimizer = copy.copy(self._optimizer)
-        self._optimizer.history = []
-        self._optimizer._state = np.stack([widened(row) for row in self._optimizer.state_for(self._parameters)])
+        state = np.stack([widened(row) for row in self._optimizer.state_for(self._parameters)])
+        self._optimizer = self._optimizer.continued(state)
         layers = self._layers([n_in for n_in, _, _ in self._shape] + [len(self.classes_)])
         return Network(layers, SoftmaxCrossEntropy(self.label_smoothing), parameters=widened(self._parameters))
 

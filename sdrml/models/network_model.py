@@ -73,7 +73,7 @@ class NetworkModel(Estimator):
 
     def _start(self, X: Matrix, n_outputs: int, loss: Loss, seed: int, default_rates: dict[str, float]) -> Network:
         """Set the scaling and the optimizer, and return a new network."""
-        self._shift, self._scale = _scaling(X, self.n_threads) if self.standardize else (None, None)
+        self._shift, self._scale = scaling(X, self.n_threads) if self.standardize else (None, None)
         self._optimizer = self._new_optimizer(default_rates)
         self._activation = check_choice("activation", self.activation, ACTIVATIONS)
         hidden = [
@@ -130,16 +130,17 @@ class NetworkModel(Estimator):
             network.parameters = best[2]
 
 
-def _scaling(X: Matrix, n_threads: int | None) -> tuple[np.ndarray | None, np.ndarray]:
+def scaling(X: Matrix, n_threads: int | None) -> tuple[np.ndarray | None, np.ndarray]:
     """The shift and the scale that bring features to about unit size.
 
     Data that is mostly zeros, such as pixels or codes, keeps its zeros. There a column is scaled by
-    its largest value rather than by its deviation, so that rare features are not blown up.
+    its largest value, so that rare features are not blown up, and centred only if it lies far from 0.
     """
+    mean, deviation = column_moments(X, n_threads)
     if isinstance(X, np.ndarray) and np.count_nonzero(sample := X[:: len(X) // 256 + 1]) > sample.size / 2:
-        shift, deviation = column_moments(X, n_threads)
-        size = np.where(deviation > 0, deviation, np.abs(shift))
+        shift, size = mean, np.where(deviation > 0, deviation, np.abs(mean))
     else:
-        shift, size = None, column_peaks(X, n_threads)
+        far = (np.abs(mean) > 3 * deviation) & (deviation > 0)
+        shift, size = np.where(far, mean, 0), np.where(far, deviation, column_peaks(X, n_threads))
     typical = np.median(size[size > 0]) if size.any() else 1
-    return shift, (1 / np.where(size > 0, size, typical).clip(1e-30)).astype(np.float32)
+    return shift if shift.any() else None, (1 / np.where(size > 0, size, typical).clip(1e-30)).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -75,6 +75,12 @@ class Optimizer(Persistent):
         if self._state.shape[1:] != parameters.shape or self._state.dtype != parameters.dtype:
             raise ValueError("this optimizer holds the state of another problem; call reset() or make a new one")
         return self._state
+
+    def continued(self, state: np.ndarray) -> Self:
+        """An optimizer that goes on from this one's step count, with another state."""
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self), history=[], _state=state)
+        return other
 
     def diverged(self, what: str) -> DivergenceError:
         return DivergenceError(

@@ -32,6 +32,7 @@ def read(tmp_path):
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", " "),
         PLAIN.replace(",", " , "),
+        "  5   0 255   3\n  0   7   0   9\n  4   1   2   0\n",
         PLAIN.replace(",", ",0;"),
         PLAIN.replace(",", ".0,"),
         PLAIN.replace("\n", ",\n"),
@@ -53,6 +54,12 @@ def test_forms_of_one_table(read, text):
 def test_labels_stay_the_users_own(read):
     assert read("a,b,kind\n1,2,cat\n3,4,NA\n").y.tolist() == ["cat", "NA"]
     assert read("1.5,2,cat\n3,4,dog\n").y.tolist() == ["cat", "dog"]
+    assert read('"a", "label"\n1, "x;y"\n3, "y;z"\n').y.tolist() == ["x;y", "y;z"]
+    assert read("label,a\nTRUE,1\nFalse,2\n").y.tolist() == [True, False]
+    assert read("label,a\n1.1,1\n1.10,2\n").y.tolist() == ["1.1", "1.10"]
+    assert read("label,a\n1st,1\n2nd,2\nother,3\n").y.tolist() == ["1st", "2nd", "other"]
+    assert read("1.10e+01,0.5\n2.00e+00,0.7\n").y.tolist() == [11, 2]
+    assert read("a,label\n1,\n2,\n").y is None
     assert read("label,a\n007,1\n7,2\n").y.tolist() == ["007", "7"]
     assert read("a,b,quality\n1,2,3\n", "quality").y.tolist() == read("1,2,3\n", -1).y.tolist() == [3]
 
@@ -97,6 +104,11 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
         (PLAIN + "Total,8,257,12\n", "line 4: column 1 has 'Total'"),
         ("label;a\n1;1,250\n2;12\n", "thousands"),
         ("0,1,2\n0.5,1.5,2.5\n", "column names or data"),
+        ("400,410,species\n" + ".5,.6,a\n.7,.8,b\n" * 3, "column name or a label"),
+        ("1,NA,NA\n0,2,3\n1,4,5\n", "line 1: column 2 has 'NA'"),
+        ("cat,,\ndog,2,3\ncat,4,5\n", "line 1"),
+        ("7,0.31,True\n8,0.5,False\n", "first column or the last"),
+        ("label,a\n1,0x10\n1,2\n1,3\n", "line 2: column 2"),
         ("label,a\n", "no rows"),
         ("\n\n", "empty"),
         (PLAIN.encode("utf-16"), "encoding"),

@@ -1,4 +1,7 @@
+import copy
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from twins import as_pairs, noisy_copies, unit
@@ -119,3 +122,12 @@ def test_deduplicate_through_the_map(rng):
     found = VectorMemory(20_000).deduplicate(range(10_000), np.vstack([X, noisy_copies(rng, X[::4], 0.95)]))
     assert not found.counts[:8000].any()
     np.testing.assert_array_equal(found.keys, np.arange(0, 8000, 4))
+
+
+def test_a_copy_is_independent_and_frames_keep_their_columns():
+    frame, memory = pd.DataFrame(np.eye(3), columns=list("abc")), VectorMemory(3)
+    memory.add([1, 2, 3], frame)
+    copy.copy(memory).add(9, [1, 1, 1])
+    np.testing.assert_array_equal(memory.vectors([1, 2, 3]), frame)
+    with pytest.raises(ValueError, match="name or order"):
+        memory.search(frame[list("cab")])

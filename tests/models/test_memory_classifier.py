@@ -58,3 +58,15 @@ def test_kneighbors_is_exact_on_few_features(rng):
 def test_kneighbors_fills_rows_that_the_map_cannot(mnist):
     indices = MemoryClassifier().fit(mnist[0][:20_000], mnist[1][:20_000]).kneighbors(mnist[2][:20], 600, False)
     assert indices.min() >= 0 and all(len(set(row)) == 600 for row in indices)
+
+
+def test_length_still_counts_in_a_reduced_table(rng):
+    y = rng.integers(0, 4, 7000)
+    X = (y[:, None] + 1) * rng.random(400) + 0.3 * rng.standard_normal((7000, 400))
+    assert MemoryClassifier().fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) > 0.99
+
+
+def test_ties_do_not_favour_the_first_class(rng):
+    X = rng.integers(0, 2, (3000, 3))
+    y = X[:, 0] ^ (rng.random(3000) < 0.1)
+    assert MemoryClassifier().fit(X[np.argsort(y)], np.sort(y)).score(X, y) > 0.85

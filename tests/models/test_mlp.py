@@ -43,3 +43,16 @@ def test_divergence_is_an_error_with_a_remedy(digits, rate):
     with pytest.raises(DivergenceError, match="learning_rate below"):
         model.fit(*digits)
     assert not hasattr(model, "classes_")
+
+
+def test_an_offset_column_beside_one_hot_columns(rng):
+    X = np.c_[np.eye(8)[rng.integers(8, size=2000)], rng.integers(2000, 2025, 2000)]
+    assert MLPClassifier().fit(X, X[:, -1] > 2012).score(X, X[:, -1] > 2012) > 0.98
+
+
+def test_learning_row_by_row_from_the_first(rng):
+    X, y = datasets.load_wine(return_X_y=True)
+    model = MLPClassifier()
+    for i in rng.permutation(np.tile(np.arange(len(y)), 2)):
+        model.partial_fit(X[[i]], y[[i]])
+    assert model.score(X, y) > 0.95

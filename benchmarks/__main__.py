@@ -1,0 +1,42 @@
+"""usage: python -m benchmarks [--quick] [SUITE ...]
+
+Each suite runs in a process of its own. A full run rewrites its tables in docs/benchmarks.md;
+--quick only checks that the scripts work, and writes under build/.
+"""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict
+
+from benchmarks import report
+from benchmarks.data import ROOT
+from benchmarks.harness import THREADS, Bench
+
+SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "sharded", "shapes"]
+
+
+def main(arguments: list[str]) -> None:
+    quick = "--quick" in arguments
+    names = [name for name in arguments if not name.startswith("--")] or SUITES
+    if unknown := set(names) - set(SUITES):
+        sys.exit(f"no such suite: {', '.join(unknown)}; there are {', '.join(SUITES)}")
+    folder = ROOT / "build" / ("bench-quick" if quick else "bench")
+    folder.mkdir(parents=True, exist_ok=True)
+    if "--here" in arguments:
+        bench = Bench(quick)
+        importlib.import_module(f"benchmarks.suites.{names[0]}").run(bench)
+        (folder / f"{names[0]}.json").write_text(json.dumps(asdict(bench)))
+        return
+    for name in names:
+        print(f"== {name}", flush=True)
+        command = [sys.executable, "-m", "benchmarks", "--here", name, *["--quick"] * quick]
+        subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": str(THREADS)})
+    results = {name: json.loads(path.read_text()) for name in SUITES if (path := folder / f"{name}.json").exists()}
+    report.write(results, folder if quick else ROOT / "docs", chart=len(results) == len(SUITES))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

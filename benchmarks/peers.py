@@ -1,0 +1,90 @@
+"""The peers that more than one suite races against."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from benchmarks.data import as_csr, as_packed
+from benchmarks.harness import THREADS, Job
+
+
+def exact_searches(
+    codes: np.ndarray, sdr_size: int, cues: np.ndarray, truth: np.ndarray, threads: int = THREADS
+) -> dict[str, Job]:
+    """Top 4 by overlap. `truth` is each cue's row; the slower scan gets fewer cues."""
+    import faiss
+    from sparse_dot_topn import sp_matmul_topn
+
+    faiss.omp_set_num_threads(threads)
+    postings, sparse_cues = as_csr(codes, sdr_size, "i").T.tocsr(), as_csr(cues, sdr_size, "i")
+    flat, few = faiss.IndexBinaryFlat(sdr_size), as_packed(cues[: max(len(cues) // 8, 32)], sdr_size)
+    flat.add(as_packed(codes, sdr_size))
+    return {
+        "sparse_dot_topn": Job(
+            lambda: sp_matmul_topn(sparse_cues, postings, 4, sort=True, n_threads=threads),
+            len(cues),
+            lambda found: np.mean(found.indices[found.indptr[:-1]] == truth),
+        ),
+        "faiss BinaryFlat": Job(
+            lambda: flat.search(few, 4)[1], len(few), lambda found: np.mean(found[:, 0] == truth[: len(few)])
+        ),
+    }
+
+
+def numpy_encoder(X: np.ndarray, sdr_size: int = 2048, sdr_len: int = 32) -> Job:
+    weights = np.random.default_rng(0).standard_normal((X.shape[1], sdr_size), np.float32)
+    chunks = np.array_split(X, len(X) // 1000 + 1)
+    return Job(
+        lambda: [np.argpartition(chunk.astype("f") @ weights, -sdr_len)[:, -sdr_len:].copy() for chunk in chunks],
+        len(X),
+    )
+
+
+def faiss_classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: int = THREADS) -> np.ndarray:
+    """The majority of 3 neighbours from an inverted file, or else the nearest one's label."""
+    import faiss
+
+    faiss.omp_set_num_threads(threads)
+    X = np.ascontiguousarray(X, np.float32)
+    index = faiss.index_factory(X.shape[1], "PCA48," * (X.shape[1] > 48) + f"IVF{min(256, len(X) // 40)},Flat")
+    index.train(X)
+    index.add(X)
+    faiss.extract_index_ivf(index).nprobe = 4
+    first, second, third = y[index.search(np.ascontiguousarray(X_test, np.float32), 3)[1]].T
+    return np.where(second == third, second, first)
+
+
+def torch_network(widths: list[int]) -> Any:
+    from torch import nn
+
+    return nn.Sequential(
+        *[layer for pair in itertools.pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())][:-1]
+    )
+
+
+def network_trainers(
+    X: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], optimizer: str, batch_size: int, threads: int = THREADS
+) -> dict[str, Job]:
+    """One pass in PyTorch and in scikit-learn, of up to 200 steps. PyTorch runs batches of 1 best on one thread."""
+    import torch
+    from sklearn.neural_network import MLPClassifier
+
+    classes = np.unique(y)
+    X, y = X[: 200 * batch_size], y[: 200 * batch_size]
+    inputs, labels = torch.tensor(np.ascontiguousarray(X, np.float32)), torch.tensor(y).long()
+    network = torch_network([X.shape[1], *hidden, len(classes)])
+    stepper = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](network.parameters(), 1e-3, fused=True)
+
+    def torch_epoch() -> None:
+        torch.set_num_threads(1 if batch_size == 1 else threads)
+        for start in range(0, len(y), batch_size):
+            stepper.zero_grad()
+            rows = slice(start, start + batch_size)
+            torch.nn.functional.cross_entropy(network(inputs[rows]), labels[rows]).backward()
+            stepper.step()
+
+    model = MLPClassifier(
+        hidden, solver=optimizer, batch_size=min(batch_size, len(y)), alpha=0, momentum=0, shuffle=False
+    )
+    return {"PyTorch": Job(torch_epoch, len(y)), "scikit-learn": Job(lambda: model.partial_fit(X, y, classes), len(y))}
