@@ -42,12 +42,15 @@ def numpy_encoder(X: np.ndarray, sdr_size: int = 2048, sdr_len: int = 32) -> Job
 
 
 def faiss_classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: int = THREADS) -> np.ndarray:
-    """The majority of 3 neighbours from an inverted file, or else the nearest one's label."""
+    """The majority of 3 neighbours from an inverted file, or else the nearest one's label.
+
+    On thousands of features faiss's PCA costs far more than it saves.
+    """
     import faiss
 
     faiss.omp_set_num_threads(threads)
     X = np.ascontiguousarray(X, np.float32)
-    index = faiss.index_factory(X.shape[1], "PCA48," * (X.shape[1] > 48) + f"IVF{min(256, len(X) // 40)},Flat")
+    index = faiss.index_factory(X.shape[1], "PCA48," * (48 < X.shape[1] < 1000) + f"IVF{min(256, len(X) // 40)},Flat")
     index.train(X)
     index.add(X)
     faiss.extract_index_ivf(index).nprobe = 4
@@ -87,4 +90,7 @@ def network_trainers(
     model = MLPClassifier(
         hidden, solver=optimizer, batch_size=min(batch_size, len(y)), alpha=0, momentum=0, shuffle=False
     )
-    return {"PyTorch": Job(torch_epoch, len(y)), "scikit-learn": Job(lambda: model.partial_fit(X, y, classes), len(y))}
+    return {
+        "PyTorch": Job(torch_epoch, len(y)),
+        "scikit-learn": Job(lambda: model.partial_fit(X, y, classes=classes), len(y)),
+    }

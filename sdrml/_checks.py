@@ -21,7 +21,7 @@ def check_int(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 def check_real(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]") -> float:
     """Check for a finite number in an interval; `ends` gives its brackets, such as "(]"."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = float(value)
     on_open_end = (number == low and ends[0] == "(") or (number == high and ends[1] == ")")

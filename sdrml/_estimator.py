@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from sdrml._checks import check_int
-from sdrml._matrix import Matrix, as_matrix, is_plain
+from sdrml._matrix import Matrix, all_finite, as_matrix, is_plain
 from sdrml._persistent import Owner, P, Persistent, T, writes
 from sdrml._threads import thread_count
 
@@ -61,7 +61,7 @@ class Estimator(Persistent, BaseEstimator):
         """Check X against the columns seen in fit, or with `reset` remember its columns."""
         state = vars(self)
         if not reset and is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
-            return as_matrix(X, self.n_threads)
+            return all_finite(X, self.n_threads)
         thread_count(self.n_threads)
         if not reset:
             self._check_fitted()

@@ -21,11 +21,15 @@ def as_matrix(X: Any, n_threads: int | None, min_rows: int = 1) -> Matrix:
     """Check that X is a 2-D table of finite numbers."""
     if not is_plain(X):
         X = _convert(X, min_rows)
+    return all_finite(X, n_threads)
+
+
+def all_finite(X: Matrix, n_threads: int | None) -> Matrix:
     if X.dtype.kind == "f":
-        rows = Rows(X)
-        found = map_chunks(rows.first_not_finite, X.shape[0], row_size(X) / 2, n_threads)
-        if max(found, default=-1) >= 0:
-            raise _not_finite(X, min(row for row in found if row >= 0))
+        check, n_rows = Rows(X).first_not_finite, X.shape[0]
+        for row in (check(0, 1),) if n_rows == 1 else map_chunks(check, n_rows, row_size(X) / 4, n_threads):
+            if row >= 0:
+                raise _not_finite(X, row)
     return X
 
 
@@ -41,8 +45,13 @@ def to_float32(X: Matrix, n_threads: int | None, shift: np.ndarray | None = None
     return out
 
 
-def copied(X: Matrix, n_threads: int | None) -> Matrix:
-    return aligned_copy(X, n_threads=n_threads) if isinstance(X, np.ndarray) else X.copy()
+def kept(X: Matrix, n_threads: int | None) -> Matrix:
+    """X as it is now: a copy, unless the array that owns its memory is read-only."""
+    if not isinstance(X, np.ndarray):
+        return X.copy()
+    owner = X if X.base is None else X.base
+    frozen = isinstance(owner, np.ndarray) and owner.flags.owndata and not (owner.flags.writeable or X.flags.writeable)
+    return X if frozen else aligned_copy(X, n_threads=n_threads)
 
 
 def stacked(parts: list[Matrix]) -> Matrix:
@@ -53,6 +62,11 @@ def stacked(parts: list[Matrix]) -> Matrix:
     if any(map(sparse.issparse, parts)):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.concatenate(parts)
+
+
+def row_major(X: Matrix, n_threads: int | None) -> Matrix:
+    """X with each row's values side by side, for reading in shuffled order."""
+    return X if not isinstance(X, np.ndarray) or X.strides[1] == X.itemsize else aligned_copy(X, n_threads=n_threads)
 
 
 def sample_rows(X: Matrix, n_rows: int, rng: np.random.Generator) -> Matrix:

@@ -62,12 +62,14 @@ cdef void sum_rows(float* out, const float* start, Terms row, const float* weigh
         sum_narrow(out, start, row, weights, step, width)
         return
     while left:
-        n_vectors = SPAN if left >= SPAN else 8 if left >= 8 else 6 if left == 7 else left
+        n_vectors = min(left, <intp>SPAN) if left >= 12 else 8 if left >= 8 else 6 if left == 7 else left
         first = min(column, width - LANES)
         last = min(column + (n_vectors - 1) * LANES, width - LANES) - first
         begin = start + first if start else NULL
         if n_vectors == SPAN:
             sum_span(out + first, begin, row, weights + first, step, last, SPAN)
+        elif n_vectors == 12:
+            sum_span(out + first, begin, row, weights + first, step, last, 12)
         elif n_vectors == 8:
             sum_span(out + first, begin, row, weights + first, step, last, 8)
         elif n_vectors == 6:

@@ -7,7 +7,7 @@ from sdrml_ext.arena cimport Arena
 from sdrml_ext.linalg cimport nonzeros
 from sdrml_ext.rows cimport Rows
 from sdrml_ext.simd cimport (
-    bits_float, exp32, float_bits, flush_subnormals, i32, i64, intp, require, restore_subnormals, u8, u32, vu,
+    bits_float, exp32, float_bits, flush_subnormals, i32, i64, intp, prefetch, require, restore_subnormals, u8, u32, vu,
 )
 from sdrml_ext.topk cimport largest, scratch_bytes
 
@@ -86,6 +86,7 @@ cdef class Pooler:
         cdef intp c, j
         require(permanences.shape == sources.shape and activity.shape == (3, len(sizes)) == (3, self.n_columns))
         require(1 <= settings.n_winners <= self.n_columns and self.n_columns < 2147483647 and 0 < self.pool < 65536)
+        require(self.pool % 8 == 0)
         require(0 < n_inputs < 2147483647 and settings.connected >= 0.01)
         self.n_blocks = (self.n_columns + BLOCK - 1) // BLOCK
         self.wires = <u32*>self.arena.take(self.n_blocks * (n_inputs + 1) * WORDS * sizeof(u32))
@@ -95,9 +96,9 @@ cdef class Pooler:
         for c in range(self.n_columns):
             require(0 <= self.sizes[c] <= self.pool)
             self.n_connected[c] = self.saturated[c] = 0
-            for j in range(self.sizes[c]):
+            for j in range(self.pool):
                 require(0 <= self.sources[c, j] < n_inputs and 0 <= self.permanences[c, j] <= 1)
-                if self.permanences[c, j] >= settings.connected:
+                if j < self.sizes[c] and self.permanences[c, j] >= settings.connected:
                     self.flip(c, j, 1)
 
     cdef inline void flip(self, intp c, intp j, i32 change) noexcept nogil:
@@ -164,7 +165,9 @@ cdef class Pooler:
         return n_winners
 
     cdef void learn_from(self, Work* w, const i32* winners, intp n_winners, i64 n_seen) noexcept nogil:
-        cdef intp i, j, c
+        cdef intp i, j, c, lane
+        cdef float* changes
+        cdef const float* by_input = w.input
         cdef Settings s = self.settings
         cdef float* win_rates = <float*>&self.activity[0, 0]
         cdef float* overlap_rates = <float*>&self.activity[1, 0]
@@ -178,14 +181,20 @@ cdef class Pooler:
             highest = max(highest, float_bits(overlap_rates[c]))  # floats from 0 up order as their bits do
         for i in range(self.n_inputs):
             w.input[i] = s.increment if w.input[i] else -s.decrement
+        # Two loops: a vector load straight after these scalar stores would have to wait for them.
         for i in range(n_winners):
-            c = winners[i]
-            win_rates[c] += step
-            sources = &self.sources[c, 0]
-            for j in range(self.sizes[c]):
-                w.changes[j] = w.input[sources[j]]
-            self.adapt(c, w.changes)
-            self.make_able(c, w.changes)
+            sources, changes = &self.sources[winners[i], 0], w.changes + i * self.pool
+            c = winners[min(i + 8, n_winners - 1)]
+            for j in range(0, self.pool + 15, 16):
+                prefetch(&self.sources[c, min(j, self.pool - 1)])
+                prefetch(&self.permanences[c, min(j, self.pool - 1)])
+            for j in range(0, self.pool, 8):
+                for lane in range(8):
+                    changes[j + lane] = by_input[sources[j + lane]]
+        for i in range(n_winners):
+            win_rates[winners[i]] += step
+            self.adapt(winners[i], w.changes + i * self.pool)
+            self.make_able(winners[i], w.changes)
         for c in range(self.n_columns):
             boosts[c] = exp32(s.boost_strength * (s.density - win_rates[c]))
             w.overlaps[c] = (overlap_rates[c] < s.min_overlap_share * bits_float(highest)) & (self.saturated[c] == 0)
@@ -200,9 +209,8 @@ cdef class Pooler:
         w.values = <float*>arena.take(max(self.n_inputs, self.n_columns) * sizeof(float))
         w.counts = <i32*>arena.take(self.n_blocks * BLOCK * sizeof(i32))
         w.overlaps = <float*>arena.take(self.n_columns * sizeof(float))
-        w.changes = <float*>arena.take(self.pool * sizeof(float))
+        w.changes = <float*>arena.take(self.settings.n_winners * self.pool * sizeof(float))
         w.selection = arena.take(scratch_bytes(self.n_columns))
-        memset(w.changes, 0, self.pool * sizeof(float))
         return w
 
     def encode(self, Rows rows not None, intp start, i64[::1] counts):

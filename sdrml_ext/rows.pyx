@@ -152,18 +152,22 @@ cdef class Rows:
         cdef intp row, i, n = self.n_features, step = self.buffer.strides[0]
         cdef i32 finite = 1
         cdef const char* data = <const char*>self.buffer.buf
-        cdef Arena arena = Arena()
-        cdef float* values = <float*>arena.take(n * sizeof(float))
+        cdef float block[256]
+        cdef const char* source
+        cdef const float* values
+        cdef intp first, count, gap = self.buffer.strides[self.buffer.ndim - 1]
         require(0 <= start and stop <= self.n_rows)
         with nogil:
             for row in range(start, stop):
-                if self.is_sparse:
-                    n = self.indptr[row + 1] - self.indptr[row]
-                    self.convert(data + self.indptr[row] * step, step, n, values, False)
-                else:
-                    self.dense(row, values)
-                for i in range(n):
-                    finite &= fabsf(values[i]) <= FLT_MAX
+                source = data + (self.indptr[row] if self.is_sparse else row) * step
+                n = self.indptr[row + 1] - self.indptr[row] if self.is_sparse else n
+                for first in range(0, n, 256):
+                    count, values = min(n - first, 256), <const float*>(source + first * gap)
+                    if self.kind != b"f" or gap != sizeof(float):
+                        self.convert(source + first * gap, gap, count, block, False)
+                        values = block
+                    for i in range(count):
+                        finite &= fabsf(values[i]) <= FLT_MAX
                 if not finite:
                     break
         return -1 if finite else row

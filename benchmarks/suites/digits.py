@@ -28,12 +28,16 @@ def run(bench: Bench) -> None:
     def fitting(model: Any, train: Any, test: Any) -> Job:
         return Job(lambda: model.fit(train, y), 1, lambda fitted: fitted.score(test, y_test))
 
+    # scikit-learn multiplies integer matrices without BLAS, so it is given floats.
     ours, theirs = NaiveBayes(), BernoulliNB(alpha=0.01, binarize=None)
-    bench.race("NaiveBayes, fit", fitting(ours, bits, test_bits), {"BernoulliNB": fitting(theirs, bits, test_bits)}, 10)
+    floats, test_floats = bits.astype(np.float32), test_bits.astype(np.float32)
+    bench.race(
+        "NaiveBayes, fit", fitting(ours, bits, test_bits), {"BernoulliNB": fitting(theirs, floats, test_floats)}, 10
+    )
     bench.race(
         "NaiveBayes, predict",
         Job(lambda: ours.predict(test_bits)),
-        {"BernoulliNB": Job(lambda: theirs.predict(test_bits))},
+        {"BernoulliNB": Job(lambda: theirs.predict(test_floats))},
         3,
     )
     peer = fitting(their_perceptron(20), X.astype(np.float32), X_test)

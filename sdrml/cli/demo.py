@@ -25,6 +25,9 @@ def demo(
     check_outputs([], [data], plot)
     start = time.perf_counter()
     train, test = _read(data)
+    for array in (train.X, train.X.base):  # read-only, so that the models need no copy of their own
+        if hasattr(array, "flags"):
+            array.flags.writeable = False
     read_seconds, runs = time.perf_counter() - start, {}
     for name, rescore in (("hits_alone", False), ("rescored", True)):
         model, start = MemoryClassifier(rescore, n_threads=threads), time.perf_counter()

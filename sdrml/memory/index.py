@@ -7,7 +7,7 @@ import numpy as np
 
 from sdrml._buffers import aligned_zeros, grown, kernel_ready
 from sdrml._persistent import Persistent
-from sdrml._threads import map_chunks, uninterrupted
+from sdrml._threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.flyhash import FlyHash
 from sdrml.memory.matches import Matches
 from sdrml.memory.sdr_map import SDRMap
@@ -34,12 +34,15 @@ class Design(NamedTuple):
     writes_per_slot: float  # sets sdr_size, and with it the time of a query
     cells_per_write: float  # sets slot_size, and with it how much is overwritten
     residual: float = 0.0
+    max_sdr_size: int = 16384  # past it the slots grow instead; encoding takes time in step with it
 
     def geometry(self, n_rows: int) -> tuple[int, int]:
         """sdr_size and slot_size for this many rows."""
         writes = n_rows * math.comb(self.sdr_len, 2)
         sdr_size = int(
-            np.clip(64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, 16384)
+            np.clip(
+                64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, self.max_sdr_size
+            )
         )
         return sdr_size, 8 * math.ceil(writes * self.cells_per_write / math.comb(sdr_size, 2) / 8)
 
@@ -174,7 +177,9 @@ class NeighbourIndex(Persistent):
             ends, candidates, more = self._candidates(part, k, bound, None if cues is None else cues[start:stop])
             out = (rows[start:stop], squared[start:stop])
             neighbours.rescore(self.vectors, self.held, part, ends, candidates, more, bound, *out)
-            if bound == math.inf and k <= self.n_held and out[0][:, -1].min() < 0:  # the map knew too few rows
+            if (
+                bound == math.inf and self.map and k <= self.n_held and out[0][:, -1].min() < 0
+            ):  # the map knew too few rows
                 for i in np.flatnonzero(out[0][:, -1] < 0):
                     found = self._scan(part[i : i + 1], k, bound)
                     neighbours.rescore(
@@ -220,7 +225,8 @@ class NeighbourIndex(Persistent):
         encoder.set_params(random_state=self.seed, n_threads=n_threads).fit(self.vectors[rows[:FIT_ROWS]])
         new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0]
         new_map = SDRMap(sdr_size, slot_size, n_threads)
-        new_map.store(rows, new_codes[rows])
+        for some in slices(len(rows), 1000):  # a slice at a time, so the codes are not all copied at once
+            new_map.store(rows[some], new_codes[rows[some]])
         with uninterrupted():
             self.codes[: self.n_used] = new_codes
             self.encoder, self.map = encoder, new_map

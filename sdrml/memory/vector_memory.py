@@ -138,7 +138,7 @@ class VectorMemory(Persistent):
 
         With `min_similarity`, an empty row means that nothing so similar was found.
         """
-        k, least = min(check_int("k", k, 1), max(len(self), 1)), _check_similarity(min_similarity)
+        k, least = min(check_int("k", k, 1), max(len(self._keys.rows), 1)), _check_similarity(min_similarity)
         X = self._check_vectors(X)
         step = max(BATCH_CELLS // max(X.shape[1], k), 1)
         parts = []
@@ -272,7 +272,7 @@ def _take(codes: np.ndarray | None, positions: list[int]) -> np.ndarray | None:
 def _neighbours(keys: np.ndarray, squared: np.ndarray, least: float) -> Neighbours:
     found = squared < math.inf
     offsets = np.zeros(len(found) + 1, np.int64)
-    np.cumsum(found.sum(axis=1), out=offsets[1:])
+    offsets[1:] = found.ravel().cumsum()[found.shape[1] - 1 :: found.shape[1]]
     return Neighbours(offsets, keys[found], np.maximum(1 - squared[found] / 2, np.float32(least)))
 
 

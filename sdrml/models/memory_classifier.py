@@ -8,7 +8,7 @@ from scipy import sparse
 from sdrml._buffers import grown
 from sdrml._checks import check_int
 from sdrml._estimator import RandomState, draw_seed, fits
-from sdrml._matrix import Matrix, column_moments, copied, far_offsets, sample_rows, stacked, to_float32
+from sdrml._matrix import Matrix, column_moments, far_offsets, kept, sample_rows, stacked, to_float32
 from sdrml._persistent import reads
 from sdrml._threads import map_chunks
 from sdrml.encoders.reduction import Reduction
@@ -17,7 +17,9 @@ from sdrml.memory.index import SCAN_ROWS, Design, NeighbourIndex
 from sdrml.models.base import Classifier
 from sdrml_ext import neighbours, votes
 
-RESCORED = Design(sdr_len=12, cue_len=20, n_components=48, n_candidates=80, writes_per_slot=4, cells_per_write=4)
+RESCORED = Design(
+    sdr_len=12, cue_len=20, n_components=48, n_candidates=80, writes_per_slot=4, cells_per_write=4, max_sdr_size=3072
+)
 BY_HITS = Design(sdr_len=32, cue_len=48, n_components=48, n_candidates=0, writes_per_slot=8, cells_per_write=3)
 NARROW = 16  # tables of up to this many features are searched exactly, at any length
 SMALL_CELLS = 1 << 21  # values in a table that is never worth reducing
@@ -76,12 +78,16 @@ class MemoryClassifier(Classifier):
     @reads
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most votes, of shape (n_samples,)."""
-        best = self.predict_proba(X).argmax(axis=1)
+        best = self._votes(X).argmax(axis=1)
         return self.classes_[best]
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, of shape (n_samples, n_classes)."""
+        shares = self._votes(X).clip(0)
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def _votes(self, X: Any) -> np.ndarray:
         vectors, rows, scores = self._neighbours(X, None)
         if self._by_hits:
             rows, weights = rows.clip(0), scores.astype(np.float64) ** 2
@@ -94,10 +100,10 @@ class MemoryClassifier(Classifier):
             map_chunks(blend, len(rows), rows.shape[1] ** 2 * (10 + vectors.shape[1] / 16), self.n_threads)
         n_classes = len(self.classes_)
         cells = self._labels[self._sample_of_row[rows]] + n_classes * np.arange(len(rows))[:, None]
-        shares = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes).clip(0)
+        shares = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes)
         if not weights[:, 0].all():  # a cue that recalls nothing gets the class frequencies
             shares[~shares.any(axis=1)] = np.bincount(self._labels[: self._index.n_held], minlength=n_classes)
-        return shares / shares.sum(axis=1, keepdims=True)
+        return shares
 
     @reads
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -116,8 +122,8 @@ class MemoryClassifier(Classifier):
     def nbytes(self) -> int:
         """Bytes held: the map, the vectors and the kept samples."""
         self._check_fitted()
-        kept = [part for X in self._samples for part in ([X.data, X.indices] if sparse.issparse(X) else [X])]
-        return self._index.nbytes + 2 * self._labels.nbytes + sum(part.nbytes for part in kept)
+        samples = [part for X in self._samples for part in ([X.data, X.indices] if sparse.issparse(X) else [X])]
+        return self._index.nbytes + 2 * self._labels.nbytes + sum(part.nbytes for part in samples)
 
     @property
     def table_nbytes(self) -> int:
@@ -163,21 +169,21 @@ class MemoryClassifier(Classifier):
         if self._origin is not None or (not sparse.issparse(X) and (X.dtype.itemsize == 8 or not wide)):
             X = to_float32(X, self.n_threads, self._origin)
         else:
-            X = copied(X, self.n_threads)
+            X = kept(X, self.n_threads)
         large = n_rows * n_features > (SMALL_CELLS if n_rows > SCAN_ROWS else EXACT_CELLS)
         if wide and large and n_rows >= REFIT_GROWTH * self._n_at_refit:
             X = stacked([*self._samples, X])
             self._samples, self._n_at_refit, n_before = [], n_rows, 0
             self._reduction = self._reduce(X, n_components)
-        vectors = self._embed(X)
+        # Ties go to the lower row, so rows are shuffled: else data sorted by class would favour the first.
+        order = np.random.default_rng([self._seed, n_before]).permutation(X.shape[0])
+        vectors = self._embed(X).take(order, axis=0)
         if n_before == 0:
             design = (BY_HITS if self._by_hits else RESCORED)._replace(n_components=min(vectors.shape[1], 256))
             exact = not self._by_hits and not self._reduction and (wide or n_features <= NARROW)
             kind = ExactIndex if exact else NeighbourIndex
             self._index: NeighbourIndex = kind(vectors.shape[1], design, self._seed, 0 if self._by_hits else None)
-        # Ties go to the lower row, so rows are shuffled: else data sorted by class would favour the first.
-        order = np.random.default_rng([self._seed, n_before]).permutation(len(vectors))
-        self._index.append(vectors.take(order, axis=0), self.n_threads)
+        self._index.append(vectors, self.n_threads)
         self._sample_of_row[n_before:n_rows] = n_before + order
         if wide:
             self._samples.append(X)

@@ -10,7 +10,7 @@ import numpy as np
 from sdrml._buffers import kernel_ready
 from sdrml._checks import check_choice, check_int, check_real
 from sdrml._estimator import Estimator
-from sdrml._matrix import Matrix, column_moments, column_peaks
+from sdrml._matrix import Matrix, column_moments, column_peaks, row_major
 from sdrml._terminal import progress
 from sdrml.optim import SGD, Adam, Dense, Layer, Loss, Network, Optimizer, RMSProp
 from sdrml.optim.layers import ACTIVATIONS
@@ -60,7 +60,7 @@ class NetworkModel(Estimator):
 
     def _rows(self, X: Matrix) -> Rows:
         """The scaled rows, to be read many times. A small table is scaled once and for all."""
-        rows = Rows(X, self._shift, self._scale)
+        rows = Rows(row_major(X, self.n_threads), self._shift, self._scale)
         if self._shift is None or X.shape[0] * X.shape[1] > SMALL_CELLS:
             return rows
         scaled = np.empty(X.shape, np.float32)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sdrml._checks import check_choice, check_int, check_real
 from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._matrix import row_major
 from sdrml._persistent import reads
 from sdrml.models.linear import LinearClassifier
 from sdrml_ext.linear import Samples
@@ -71,7 +72,7 @@ class Perceptron(LinearClassifier):
 
     def _learn(self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, validation: Any) -> Self:
         rate, decay = check_real("learning_rate", self.learning_rate, 0, ends="()"), check_real("decay", self.decay, 0)
-        X = self._check_X(X, reset)
+        X = row_major(self._check_X(X, reset), self.n_threads)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         if reset:
             self._seed, self._n_seen = draw_seed(self.random_state), 0

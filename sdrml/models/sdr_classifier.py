@@ -6,7 +6,7 @@ import numpy as np
 
 from sdrml._checks import check_int, check_real
 from sdrml._estimator import RandomState, draw_seed, fits
-from sdrml._matrix import Matrix, column_moments
+from sdrml._matrix import Matrix, column_moments, row_major
 from sdrml._persistent import reads
 from sdrml.models.linear import LinearClassifier
 from sdrml_ext.linear import Samples
@@ -80,7 +80,7 @@ class SDRClassifier(LinearClassifier):
             and (np.diff(X) > 0).all()
         ):
             raise ValueError("X looks like bit positions from encode(); give the binary matrix from transform()")
-        X = self._check_X(X, reset)
+        X = row_major(self._check_X(X, reset), self.n_threads)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         if reset:
             self._default_rate = STEP / _mean_square_length(X)

@@ -157,7 +157,11 @@ def outputs_of(shape: Shape, parameters: np.ndarray, rows: Rows, n_threads: int 
     def chunk(start: int, stop: int) -> bool:
         return Stack(shape, parameters, rows, min(stop - start, PREDICT_ROWS)).predict(start, out[start:stop])
 
-    if not (chunk(0, 1) if len(out) == 1 else all(map_chunks(chunk, len(out), _row_work(shape, rows), n_threads))):
+    if len(out) == 1:
+        finite = Stack(shape, parameters, rows, 1).predict(0, out)
+    else:
+        finite = all(map_chunks(chunk, len(out), _row_work(shape, rows), n_threads))
+    if not finite:
         row = np.isfinite(out).all(axis=1).argmin()
         raise ValueError(f"X[{row}] is so far outside the training data that the network overflows float32")
     return out

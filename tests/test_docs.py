@@ -1,0 +1,80 @@
+"""Every snippet in the docs runs, and so do the examples."""
+
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sdrml.cli import run
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def snippets(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "python")], ids=lambda page: page.name)
+def test_python_snippets(page):
+    exec(compile("\n".join(snippets(page, "python")), page.name, "exec"), {"__name__": "__main__"})
+
+
+def test_commands(digits):
+    for name, rows in (("train.csv", slice(1500)), ("test.csv", slice(1500, None))):
+        np.savetxt(name, np.column_stack([digits[1], digits[0]])[rows], "%d", ",")
+    np.save("vectors.npy", digits[0])
+    lines = [
+        line
+        for page in PAGES
+        for text in snippets(page, "sh")
+        for line in text.splitlines()
+        if line.startswith("sdrml ")
+    ]
+    assert len(lines) > 8 and [line for line in lines if run(line.split("#")[0].split()[1:])] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def example(name, monkeypatch, capsys, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    runpy.run_path(str(ROOT / "examples" / name))
+    return [float(share) for share in re.findall(r"([0-9.]+)%", capsys.readouterr().out)]
+
+
+@pytest.mark.parametrize(
+    "name", ["sdr_memory_demo.py", "new_classes_online.py", "classic_mlp.py", "compare_encoders.py"]
+)
+def test_mnist_examples(name, mnist, monkeypatch, capsys):
+    from sdrml.datasets import Samples
+
+    monkeypatch.setattr(
+        "sdrml.datasets.read_split", lambda _: [Samples(X[:3000], y[:3000]) for X, y in (mnist[:2], mnist[2:])]
+    )
+    assert max(example(name, monkeypatch, capsys)[-2:]) > 80
+
+
+def test_the_ranking_example(monkeypatch, capsys, rng):
+    Path("data").write_text(
+        "".join(f"{int(3 * a)} qid:{i % 9} 1:{a} 2:{b}\n" for i, (a, b) in enumerate(rng.random((200, 2))))
+    )
+    assert example("classic_ranknet.py", monkeypatch, capsys, "data", "data")[-1] < 5
+
+
+def test_the_bitmap_example(monkeypatch, capsys):
+    Path("data").write_text("".join(("1" * n + "0" * (32 - n) + "\n") * 32 + f"{n // 10}\n" for n in (3, 4, 15, 16)))
+    assert example("bitmap_experiments.py", monkeypatch, capsys, "data", "data")[0] == 100
+    assert len([name for name in os.listdir() if name.endswith(".png")]) == 6
