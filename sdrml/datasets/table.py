@@ -102,6 +102,7 @@ class BlockParser:
             row, place = divmod(int(np.isfinite(X).argmin()), len(self.features))
             cell = rows[row][1][self.features[place]]
             fault = f"has {cell[:40]!r}, which is not a plain number with {layout.decimal!r} as its decimal mark"
+            fault += "; use ignore to leave a column out" * (not any(map(str.isdigit, cell)) or row == 0)
             raise ReadError(
                 self.path, f"{layout.title(self.features[place])} {fault if cell else 'is empty'}", rows[row][0]
             )
@@ -120,7 +121,7 @@ def _as_number(text: str, decimal: str) -> int | float | None:
     if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,17})", text):
         return int(text)
     text = text.replace(decimal, ".")
-    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})\.[0-9]*([eE][-+]?[0-9])?|[-+]?[0-9]\.[0-9]+e[-+]0[0-9]", text):
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})\.[0-9]*([eE][-+]?[0-9])?|[-+]?[0-9]\.[0-9]+[eE][-+]0[0-9]", text):
         return float(text)
     return None
 

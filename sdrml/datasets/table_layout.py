@@ -18,7 +18,6 @@ HEAD_ROWS, HEAD_CELLS = 1000, 40_000
 MAX_COLUMNS = 200_000
 LABEL_NAMES = ("label", "labels", "class", "target", "digit", "category", "y")
 NUMBER = re.compile(r"[-+\u2212]?([0-9][0-9.,]*|[.,][0-9]+)(e[-+]?[0-9]+)?|true|false", re.IGNORECASE)
-WHOLE = re.compile(r"[-+]?[0-9]+([.,]0*)?|[0-9]\.0+e\+00|[1-9]\.[0-9]0+e\+01|[1-9]\.[0-9]{2}0+e\+02")
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 
@@ -139,6 +138,13 @@ def _is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
 
 
+def _is_whole(cell: str) -> bool:
+    try:
+        return not float(cell.replace(",", ".")) % 1 > 0  # infinity is left for the parser to refuse
+    except ValueError:
+        return False
+
+
 def _is_name(cell: str) -> bool:
     return bool(cell) and not _is_number(cell) and cell.lower() not in MISSING
 
@@ -178,7 +184,7 @@ def _is_header(path: StrPath, line: int, first: list[str], below: list[list[str]
     if len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]:  # as pandas names columns by default
         if len(numbers) < len(first) and (words or not first[0]):
             return True
-        if len(numbers) > 4 or not all(WHOLE.fullmatch(cell) for cells in below[:5] for cell in cells):
+        if len(numbers) > 4 or not all(_is_whole(cell) for cells in below[:5] for cell in cells):
             raise ReadError(path, "0, 1, 2, ... may be column names or data; set header to true or false", line)
     rising = all(map(str.isdecimal, numbers)) and sorted(set(map(float, numbers))) == list(map(float, numbers))
     for name, *cells in zip(first, *below, strict=False):  # such as wavelengths, and then `species`
@@ -190,10 +196,9 @@ def _is_header(path: StrPath, line: int, first: list[str], below: list[list[str]
 def _decimal_mark(path: StrPath, columns: list[tuple[str, ...]], delimiter: str) -> str:
     commas = [cell for cells in columns for cell in cells if "," in cell and _is_number(cell)]
     points = [cell for cells in columns for cell in cells if "." in cell and _is_number(cell)]
-    if not all(map(THOUSANDS.fullmatch, points)):
-        return "."
-    if not all(map(THOUSANDS.fullmatch, commas)):
-        return ","
+    clear = Counter(max(".,", key=cell.rfind) for cell in points + commas if not THOUSANDS.fullmatch(cell))
+    if clear:
+        return clear.most_common(1)[0][0]
     if commas or (points and delimiter == ";"):
         cause = f"{(commas or points)[0]!r} may have a decimal mark or a thousands separator"
         raise ReadError(path, f"{cause}; set decimal, or save the numbers with no separators")
@@ -219,7 +224,7 @@ def _label_by_place(path: StrPath, layout: Layout, usable: list[int], n_features
         return text[0]
 
     def whole(i: int) -> bool:
-        return all(WHOLE.fullmatch(cell) or not _is_number(cell) or cell.isalpha() for cell in layout.columns[i])
+        return all(_is_whole(cell) or not _is_number(cell) or cell.isalpha() for cell in layout.columns[i])
 
     first, last, n = usable[0], usable[-1], len(usable)
     image = any(n >= 64 and math.isqrt(n // depth) ** 2 * depth == n for depth in (1, 3))

@@ -32,6 +32,7 @@ def read(tmp_path):
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", " "),
         PLAIN.replace(",", " , "),
+        PLAIN.replace(",", ".00E+00,"),
         "  5   0 255   3\n  0   7   0   9\n  4   1   2   0\n",
         PLAIN.replace(",", ",0;"),
         PLAIN.replace(",", ".0,"),
