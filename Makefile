@@ -15,7 +15,7 @@ test: $(VENV)/with-test
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint sdrml_ext/*.pyx sdrml_ext/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint sdrml_ext/*.pyx sdrml_ext/*.pxd
 	$(BIN)/mypy
 
 # make bench ARGS="--quick", or ARGS="memory mlp" for some of them
@@ -42,6 +42,7 @@ clean:
 
 $(VENV)/built: setup.py pyproject.toml $(KERNELS)
 	$(PYTHON) -m venv $(VENV)
+	@echo "Compiling the kernels, which takes a minute or two"
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
