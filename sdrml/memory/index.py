@@ -203,7 +203,8 @@ class NeighbourIndex(Persistent):
         if not (wanted := self._n_candidates(k)):
             return self._scan(queries, k, bound)
         assert self.map
-        matches = self.hits(queries, wanted, 1) if cues is None else self.map._query(cues, wanted)
+        # Within a bound only close rows matter, and those share three bits or more: it saves counting the rest.
+        matches = self.hits(queries, wanted, 1) if cues is None else self.map._query(cues, wanted, 3 if bound < 1 else 1)
         equal = np.empty((len(queries), k + 1), np.int32)
         fingerprints.look_up(self.heads, self.links, queries, equal)
         return matches.offsets, matches.ids, equal
