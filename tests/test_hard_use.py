@@ -92,8 +92,10 @@ def test_a_child_process_works_on_its_own_copy(method):
     assert memory.fill == 0
 
 
-@pytest.mark.parametrize("model", [sdrml.MLPClassifier(epochs=10**6), sdrml.Perceptron(10**6)])
-def test_ctrl_c_ends_a_long_fit_and_keeps_the_last_one(model, digits):
+@pytest.mark.parametrize("model", [sdrml.MLPClassifier(epochs=5000), sdrml.Perceptron(50_000)])
+def test_ctrl_c_ends_a_long_fit_and_keeps_the_last_one(model, digits, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     before = model.partial_fit(*digits).predict(digits[0])
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
