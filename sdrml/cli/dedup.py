@@ -1,11 +1,24 @@
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Any
 
 from typer import Option
 
 from sdrml.cli import inputs
-from sdrml.cli.options import Decimal, Encoding, Header, Json, LabelColumn, Output, Seed, Threads, Vectors, given
+from sdrml.cli.options import (
+    Decimal,
+    Encoding,
+    Header,
+    Ignore,
+    Json,
+    LabelColumn,
+    Output,
+    Seed,
+    Threads,
+    Vectors,
+    given,
+)
 from sdrml.cli.output import check_outputs, write_rows
 
 
@@ -15,6 +28,7 @@ def dedup(
     capacity: Annotated[int | None, Option(help="Compare with this many latest distinct rows; by default all.")] = None,
     output: Output = None,
     label: LabelColumn = None,
+    ignore: Ignore = None,
     header: Header = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -23,11 +37,14 @@ def dedup(
     as_json: Json = False,
 ) -> None:
     """For each row, write the earlier row that it duplicates, if any. A .npy file is streamed."""
+    import numpy as np
+
     from sdrml._checks import machine_memory
+    from sdrml._matrix import as_matrix
     from sdrml.memory.vector_memory import VectorMemory, full_bytes
 
     check_outputs([output], [vectors])
-    X = inputs.read_vectors(vectors, inputs.csv_options(label, header, decimal, encoding)).X
+    X = inputs.read_vectors(vectors, inputs.csv_options(label, header, decimal, encoding) | given(ignore=ignore)).X
     window = len(X) if capacity is None else capacity
     while capacity is None and window > 1 and full_bytes(window, X.shape[1]) > machine_memory() / 3:
         window //= 2
@@ -37,18 +54,18 @@ def dedup(
     )
 
     def check(batch: Any, start: int) -> Any:
-        found = memory.deduplicate(range(start, start + len(batch)), batch, **settings)
+        """Each row's earlier key, or -1, and the similarity. A row of zeros has no direction, and is passed over."""
+        usable = np.flatnonzero(as_matrix(batch, threads).any(axis=1))
+        keys, similarities = np.full(len(batch), -1), np.zeros(len(batch))
+        found = memory.deduplicate(start + usable, batch[usable], **settings)
+        keys[usable], similarities[usable] = (part[:, 0] for part in found.padded())
         if capacity is None and len(memory) == window < len(X) and not full:
             full.append(True)
             print(f"sdrml: memory holds {window:,} rows, so from here only the latest are compared", file=sys.stderr)
-        return found.padded()
+        return zip(keys.tolist(), similarities.tolist(), strict=True)
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        pairs = (
-            zip(*(part[:, 0].tolist() for part in found), strict=True)
-            for found in inputs.in_batches("Comparing", X, check)
-        )
-        for row, (key, similarity) in enumerate(pair for batch in pairs for pair in batch):
+        for row, (key, similarity) in enumerate(chain.from_iterable(inputs.in_batches("Comparing", X, check))):
             yield (row, None, None) if key < 0 else (row, key, round(similarity, 6))
 
     full: list[bool] = []

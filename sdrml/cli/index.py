@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from sdrml.cli import inputs
-from sdrml.cli.options import Decimal, Encoding, Header, Json, LabelColumn, Seed, Threads, Vectors, given
+from sdrml.cli.options import Decimal, Encoding, Header, Ignore, Json, LabelColumn, Seed, Threads, Vectors, given
 from sdrml.cli.output import check_outputs, show
 
 
@@ -14,6 +14,7 @@ def index(
     keys: Annotated[Path | None, Option(metavar="FILE", help="A key per line; by default row numbers from 0.")] = None,
     capacity: Annotated[int | None, Option(help="Room for this many; by default the number of rows.")] = None,
     label: LabelColumn = None,
+    ignore: Ignore = None,
     header: Header = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -25,7 +26,7 @@ def index(
     from sdrml import VectorMemory, save
 
     check_outputs([output], [vectors, keys])
-    data = inputs.read_vectors(vectors, inputs.csv_options(label, header, decimal, encoding))
+    data = inputs.read_vectors(vectors, inputs.csv_options(label, header, decimal, encoding) | given(ignore=ignore))
     names = range(len(data.X)) if keys is None else _read_keys(keys, len(data.X), encoding)
     if capacity is not None and capacity < len(data.X):
         raise ValueError(f"--capacity {capacity} is less than the {len(data.X):,} vectors, so some would be lost")

@@ -53,7 +53,17 @@ def read_for(path: Path, notes: dict[str, Any], n_features: int, options: dict[s
 
 def require_labels(path: Path, data: Any) -> None:
     if data.y is None:
-        raise ValueError(f"{path}: it has no labels; for a CSV file, name the label column with --label")
+        raise ValueError(
+            f"{path}: it has no labels; name a CSV file's label column with --label, or give an .npz of X and y"
+        )
+
+
+def refuse_ids(path: Path, data: Any) -> None:
+    for name in data.feature_names or []:
+        if name.lower() in ("id", "index", "row", "row_id", "sample_id"):
+            raise ValueError(
+                f"{path}: the column {name} would be a feature; add --ignore {name}, or rename it if it is one"
+            )
 
 
 def read_vectors(path: Path, options: dict[str, Any]) -> Any:
@@ -65,7 +75,9 @@ def read_vectors(path: Path, options: dict[str, Any]) -> Any:
     if path.suffix.lower() == ".npy":
         array = read_npy(path, mmap=True)
         return as_samples(path, array[None] if array.ndim == 1 else array)
-    return read_samples(path, **given(likely_label=False) | options)
+    data = read_samples(path, **given(likely_label=False) | options)
+    refuse_ids(path, data)
+    return data
 
 
 def open_model(path: Path) -> tuple[Any, dict[str, Any]]:

@@ -16,6 +16,7 @@ Data = Annotated[
 Vectors = Annotated[Path, Argument(metavar="VECTORS", help="A vector per row: .npy, .npz, CSV or IDX.")]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of to stdout.")]
 LabelColumn = Annotated[str | None, Option(help="CSV: the label column's name or position from 0, `last`, or `none`.")]
+Ignore = Annotated[list[str] | None, Option(metavar="NAME", help="CSV: a column to leave out; may be repeated.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="CSV: whether the first row holds names.")]
 Decimal = Annotated[str | None, Option(help="CSV: the decimal mark, if it is ambiguous.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files, if not UTF-8.")]

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -52,6 +53,8 @@ def show(figures: dict[str, Any], as_json: bool, text: str | None = None) -> Non
 
 
 def write_rows(header: list[str], rows: Iterable[Sequence[Any]], path: Path | None, as_json: bool) -> None:
+    rows = iter(rows)
+    rows = chain(list(islice(rows, 1)), rows)  # a bad setting fails here, before anything is written
     with _destination(path) as file:
         if as_json:
             file.write("[")

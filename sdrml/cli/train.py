@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from sdrml.cli import inputs
 from sdrml.cli.evaluate import assess
-from sdrml.cli.options import Data, Decimal, Encoding, Header, Json, LabelColumn, Plot, Seed, Threads, given
+from sdrml.cli.options import Data, Decimal, Encoding, Header, Ignore, Json, LabelColumn, Plot, Seed, Threads, given
 from sdrml.cli.output import check_outputs, show
 
 CLASSES = {
@@ -41,7 +41,7 @@ def train(
     sdr_size: Annotated[int | None, Option(help="sdr: the fly hash's bits.")] = None,
     sdr_len: Annotated[int | None, Option(help="sdr: the fly hash's ON bits.")] = None,
     label: LabelColumn = None,
-    ignore: Annotated[list[str] | None, Option(help="CSV: a column to leave out; may be repeated.")] = None,
+    ignore: Ignore = None,
     header: Header = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -95,7 +95,9 @@ def train(
         "features": width,
         "seconds": time.perf_counter() - start,
     }
-    estimator.set_params(**{name: None for name in estimator.get_params() if name.endswith("n_threads")})
+    if model == "naive-bayes" and training.X.min() > learner.threshold:
+        raise ValueError(f"every value is above {learner.threshold:g}, so there is nothing to learn; set --threshold")
+    _prepare_for_saving(estimator, notes.get("feature_names"))
     save(estimator, output, notes)
 
     has_curve = hasattr(learner, "history_")
@@ -108,6 +110,8 @@ def train(
     if testing or (plot and not has_curve):
         scores, text = assess(estimator, testing or training, None if has_curve else plot)
     summary = f"Trained {model} on {len(training.y):,} samples of {width:,} features in {figures['seconds']:.2f} s"
+    if model != "ranknet":
+        summary += f"; {len(learner.classes_):,} classes"
     show(figures | ({"test": scores} if testing else {}), as_json, summary + f"\n{text}" * bool(testing))
 
 
@@ -119,7 +123,19 @@ def _read(model: str, path: Path, options: dict[str, Any]) -> tuple[Any, Any, di
         return inputs.read_ranking(path, options), None, given(zero_based=options.get("zero_based"))
     training, testing = read_split(path) if inputs.is_split(path) else (read_samples(path, **options), None)
     inputs.require_labels(path, training)
+    inputs.refuse_ids(path, training)
     return training, testing, given(feature_names=training.feature_names, label=training.label_column)
+
+
+def _prepare_for_saving(estimator: Any, names: list[str] | None) -> None:
+    """Take out the settings of this run, and let the model check a data frame's columns."""
+    import numpy as np
+
+    steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+    for step in steps:
+        step.set_params(n_threads=None, **{"progress": False} if hasattr(step, "progress") else {})
+    if names:
+        steps[0].feature_names_in_ = np.array(names, object)
 
 
 def _build(class_name: str, shown: str, settings: dict[str, Any], common: dict[str, Any]) -> Any:

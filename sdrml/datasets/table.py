@@ -102,7 +102,7 @@ class BlockParser:
             row, place = divmod(int(np.isfinite(X).argmin()), len(self.features))
             cell = rows[row][1][self.features[place]]
             fault = f"has {cell[:40]!r}, which is not a plain number with {layout.decimal!r} as its decimal mark"
-            fault += "; use ignore to leave a column out" * (not any(map(str.isdigit, cell)) or row == 0)
+            fault += "; the ignore option leaves a column out" * (not any(map(str.isdigit, cell)) or row == 0)
             raise ReadError(
                 self.path, f"{layout.title(self.features[place])} {fault if cell else 'is empty'}", rows[row][0]
             )

@@ -204,7 +204,9 @@ class NeighbourIndex(Persistent):
             return self._scan(queries, k, bound)
         assert self.map
         # Within a bound only close rows matter, and those share three bits or more: it saves counting the rest.
-        matches = self.hits(queries, wanted, 1) if cues is None else self.map._query(cues, wanted, 3 if bound < 1 else 1)
+        matches = (
+            self.hits(queries, wanted, 1) if cues is None else self.map._query(cues, wanted, 3 if bound < 1 else 1)
+        )
         equal = np.empty((len(queries), k + 1), np.int32)
         fingerprints.look_up(self.heads, self.links, queries, equal)
         return matches.offsets, matches.ids, equal
@@ -222,8 +224,11 @@ class NeighbourIndex(Persistent):
         design, rng = self.design, np.random.default_rng(self.seed)
         rows = rng.permutation(self._held_rows())  # so that no run of similar rows overwrites an earlier one
         sdr_size, slot_size = design.geometry(self.room)
+        # Each distinct vector counts once: else the gains would mute the bits of a much repeated one.
+        sample = rows[: 8 * FIT_ROWS]
+        sample = sample[np.sort(np.unique(self.links[sample, 2], return_index=True)[1])[:FIT_ROWS]]
         encoder = FlyHash(sdr_size, design.sdr_len, n_components=design.n_components, residual=design.residual)
-        encoder.set_params(random_state=self.seed, n_threads=n_threads).fit(self.vectors[rows[:FIT_ROWS]])
+        encoder.set_params(random_state=self.seed, n_threads=n_threads).fit(self.vectors[sample])
         new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0]
         new_map = SDRMap(sdr_size, slot_size, n_threads)
         for some in slices(len(rows), 1000):  # a slice at a time, so the codes are not all copied at once

@@ -48,7 +48,16 @@ def test_train_evaluate_predict(cli, frame, model):
 
 def test_defaults_are_the_librarys(cli, frame):
     cli("train mlp train.csv -o model")
-    assert sdrml.load("model").get_params() == sdrml.MLPClassifier(progress=True).get_params()
+    assert sdrml.load("model").get_params() == sdrml.MLPClassifier().get_params()
+
+
+def test_an_id_column_is_not_learned_and_frames_are_checked(cli, frame):
+    frame.rename_axis("id").to_csv("ids.csv")
+    assert "--ignore id" in cli("train memory ids.csv -o model", 1) and "--ignore id" in cli("dedup ids.csv", 1)
+    cli("train memory ids.csv -o model --ignore id")
+    with pytest.raises(ValueError, match="order"):
+        sdrml.load("model").predict(frame.iloc[:, -2::-1])
+    assert "--threshold" in cli("train naive-bayes train.csv -o model --threshold -1", 1)
 
 
 def test_ranknet(cli, rng):
@@ -71,14 +80,14 @@ def test_index_search_dedup(cli, rng):
     Path("keys").write_text("".join(f"doc {i}\n" for i in range(30)))
     assert cli("index a.npy -o memory --keys keys --json")["vectors"] == 30
     assert cli("search memory q.csv --min-similarity 0.9 --plot a.png").splitlines()[1:] == ["0,1,doc 7,1.0", "1,,,"]
-    np.save("b.npy", X[[0, 1, 0, 2, 1]])
+    np.save("b.npy", X[[0, 1, 0, 2, 1]] * [[1], [1], [1], [0], [1]])
     assert [row["duplicate_of"] for row in cli("dedup b.npy --json")] == [None, None, 0, None, 1]
 
 
 def test_an_error_midway_names_the_files_row_and_leaves_no_output(cli, rng, monkeypatch):
     monkeypatch.setattr("sdrml.cli.inputs.BATCH_CELLS", 1)
-    np.save("a.npy", rng.standard_normal((50, 8)) * (np.arange(50) != 40)[:, None])
-    assert "X[40] is all zeros" in cli("dedup a.npy -o out.csv", 1)
+    np.save("a.npy", np.where(np.arange(50)[:, None] == 40, np.nan, rng.standard_normal((50, 8))))
+    assert "X[40, 0] is NaN" in cli("dedup a.npy -o out.csv", 1)
     monkeypatch.setattr(sdrml.VectorMemory, "deduplicate", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
     assert run(["dedup", "a.npy", "-o", "out.csv"]) == 130 and os.listdir() == ["a.npy"]
 

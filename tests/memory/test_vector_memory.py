@@ -131,3 +131,9 @@ def test_a_copy_is_independent_and_frames_keep_their_columns():
     np.testing.assert_array_equal(memory.vectors([1, 2, 3]), frame)
     with pytest.raises(ValueError, match="name or order"):
         memory.search(frame[list("cab")])
+
+
+def test_near_copies_of_a_much_repeated_vector_are_found(rng):
+    X = rng.standard_normal((4000, 200))
+    X = np.vstack([X, X[rng.integers(0, 10, 16_000)]])
+    assert np.mean(filled(X).search(noisy_copies(rng, X[::10], 0.9)).similarities > 0.8999) > 0.99
