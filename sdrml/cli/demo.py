@@ -33,7 +33,7 @@ def demo(
         model, start = MemoryClassifier(rescore, n_threads=threads), time.perf_counter()
         model.fit(train.X, train.y)
         stored = time.perf_counter()
-        accuracy = model.score(test.X, test.y)
+        accuracy = float((model.predict(test.X) == test.y).mean())
         seconds = {"store_seconds": stored - start, "recall_seconds": time.perf_counter() - stored}
         runs[name] = {"accuracy": accuracy, **seconds, "table_bytes": model.table_nbytes}
     peak = _peak_bytes()

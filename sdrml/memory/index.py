@@ -229,10 +229,10 @@ class NeighbourIndex(Persistent):
         sample = sample[np.sort(np.unique(self.links[sample, 2], return_index=True)[1])[:FIT_ROWS]]
         encoder = FlyHash(sdr_size, design.sdr_len, n_components=design.n_components, residual=design.residual)
         encoder.set_params(random_state=self.seed, n_threads=n_threads).fit(self.vectors[sample])
-        new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0]
+        new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0].astype(np.uint16)
         new_map = SDRMap(sdr_size, slot_size, n_threads)
-        for some in slices(len(rows), 1000):  # a slice at a time, so the codes are not all copied at once
-            new_map.store(rows[some], new_codes[rows[some]])
+        for some in slices(len(rows), 5000):  # a slice at a time, so the codes are not all copied at once
+            new_map.store(rows[some], new_codes[rows[some]].astype(np.int32))
         with uninterrupted():
             self.codes[: self.n_used] = new_codes
             self.encoder, self.map = encoder, new_map
