@@ -7,7 +7,7 @@ cdef class Arena:
     """Hands out cache-aligned blocks, which live as long as the arena."""
 
     cdef void* take(self, Py_ssize_t n_bytes) except NULL:
-        # A block starts with a link to the one before, and has room for a vector store past its end.
+        # A block starts with a link to the one before, and has 128 bytes to spare, for stores of whole vectors.
         cdef void** block = <void**>malloc(<size_t>n_bytes + 192) if n_bytes >= 0 else NULL
         if block == NULL:
             raise MemoryError(f"cannot allocate {n_bytes:,} bytes of scratch memory")

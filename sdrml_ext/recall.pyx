@@ -1,19 +1,22 @@
 """Count the ids in a cue's slots, exactly. Cues must have passed `codes.copy_checked`.
 
-Most ids stand in only one of the slots. So each is first counted in a small hashed filter, whose
-buckets can only overestimate, and only the ids in high buckets are then counted exactly.
+Most ids stand in only one of the slots. So where few are wanted, each is first counted in a small hashed
+filter, whose buckets can only overestimate, and only the ids in high buckets are then counted exactly.
 """
 
 from libc.string cimport memcpy, memset
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.simd cimport LANES, compress, i32, i64, intp, mask_nonzero, prefetch, require, u16, u32, u64
+from sdrml_ext.simd cimport (
+    LANES, compress, compress_positions, count_lanes, i32, i64, intp, mask_at_least, mask_nonzero, mix32, prefetch,
+    require, u16, u32, u64,
+)
 from sdrml_ext.slots cimport cell_value, longest_row, pair_slots
-from sdrml_ext.topk cimport sort_smallest
+from sdrml_ext.topk cimport cut_off, sort_smallest
 
 import numpy as np
 
-# A bucket cannot exceed the number of values, so the narrow counter serves up to 65,535 of them.
+# A bucket holds a count or a position. Neither exceeds the number of values, so the narrow type serves up to 65,535.
 ctypedef fused counter:
     u16
     u32
@@ -21,16 +24,19 @@ ctypedef fused counter:
 cdef enum:
     LINE = 16  # cells in a cache line
     RUN = 16  # values counted between prefetches
+    FILTER_FROM = 32  # values per wanted id
 
 cdef struct Work:
     const u32* table
     intp slot_size
     u32* values  # the occupied cells of the cue's slots
-    u32* buckets  # each value's bucket in the filter
-    u32* survivors
-    void* counts  # the filter
+    u32* buckets  # each value's place in `hashed`
+    void* hashed
+    i32* levels  # each value's count in the filter
     u32* maxima
-    u64* tally  # open addressing: hits << 32 | value
+    u32* survivors  # the values that passed the filter
+    i32* hits  # one occurrence of each value gets the count of all, and the others 0
+    i32* listed  # positions that are still of interest
     u64* ranked  # ~hits << 32 | value, so ascending order is best first
     const u32** lines  # the next cue's cache lines, fetched while this cue is counted
     const u32** next_line
@@ -95,40 +101,42 @@ cdef intp gather(Work* w, const u32* slots, intp n_slots, intp leave) noexcept n
     return n
 
 
-cdef void fill_filter(Work* w, counter* counts, intp n, int n_bits) noexcept nogil:
+cdef inline void hash_values(Work* w, const u32* values, intp n, counter* hashed, int n_bits, i32* seen,
+                             bint counting) noexcept nogil:
+    """Enter each value in its bucket, as a count or as its position. Then give each what its bucket holds."""
     cdef intp i, j, whole = n - n % RUN
     cdef const u32** line = w.next_line
     cdef const u32** last = w.last_line
-    cdef const u32* values = w.values
     cdef u32* buckets = w.buckets
-    memset(counts, 0, sizeof(counter) << n_bits)
     for i in range(n):
         buckets[i] = (values[i] * <u32>0x9E3779B1U) >> (32 - n_bits)
     for i from 0 <= i < whole by RUN:
         line = fetch(line, last)
         for j in range(RUN):
-            counts[buckets[i + j]] += 1
+            hashed[buckets[i + j]] = hashed[buckets[i + j]] + 1 if counting else <counter>(i + j)
     for i in range(whole, n):
-        counts[buckets[i]] += 1
-    w.next_line = line
-
-
-cdef intp sift(Work* w, const counter* counts, intp n, counter cut) noexcept nogil:
-    """List the values whose bucket reaches `cut` in `survivors`, and count them."""
-    cdef intp i, j, kept = 0, whole = n - n % RUN
-    cdef const u32** line = w.next_line
-    cdef const u32** last = w.last_line
-    cdef const u32* buckets = w.buckets
-    cdef u32* survivors = w.survivors
+        hashed[buckets[i]] = hashed[buckets[i]] + 1 if counting else <counter>i
     for i from 0 <= i < whole by RUN:
         line = fetch(line, last)
         for j in range(RUN):
-            survivors[kept] = <u32>(i + j)
-            kept += counts[buckets[i + j]] >= cut
+            seen[i + j] = hashed[buckets[i + j]]
     for i in range(whole, n):
-        survivors[kept] = <u32>i
-        kept += counts[buckets[i]] >= cut
+        seen[i] = hashed[buckets[i]]
     w.next_line = line
+
+
+cdef inline intp sift(i32* levels, intp n, i32 least, const u32* values, void* out) noexcept nogil:
+    """List the values, or with NULL the positions, whose level is `least` >= 1 or more, and count them."""
+    cdef intp i, kept = 0
+    cdef unsigned mask
+    memset(levels + n, 0, LANES * sizeof(i32))
+    for i from 0 <= i < n by LANES:
+        mask = mask_at_least(levels + i, least)
+        if values:
+            compress(<u32*>out + kept, values + i, mask)
+        else:
+            compress_positions(<i32*>out + kept, <i32>i, mask)
+        kept += count_lanes(mask)
     return kept
 
 
@@ -150,49 +158,81 @@ cdef u32 likely_cut(const counter* counts, intp size, intp k, counter* maxima) n
     return low
 
 
-cdef intp count_exactly(Work* w, intp n_survivors, u32 min_hits) noexcept nogil:
-    """Fill `ranked` with the surviving ids that have `min_hits`, and count them."""
-    cdef int n_bits = bits_for(n_survivors + min(3 * n_survivors, 1024))  # sparse, so probes rarely collide
-    cdef u32 value, at, mask = <u32>((<u64>1 << n_bits) - 1)
-    cdef u64 entry
-    cdef u64* tally = w.tally
-    cdef u32* survivors = w.survivors
-    cdef intp i, n = 0
-    memset(tally, 0, sizeof(u64) << n_bits)
-    for i in range(n_survivors):
-        value = w.values[survivors[i]]
-        at = (value * <u32>0x85EBCA6BU) >> (32 - n_bits)
-        while (tally[at] != 0) & (<u32>tally[at] != value):
-            at = (at + 1) & mask
-        entry = (tally[at] | value) + (<u64>1 << 32)
-        tally[at] = entry
-        survivors[n] = at
-        n += entry >> 32 == min_hits
+cdef void count_exactly(Work* w, const u32* values, intp n, counter* owners) noexcept nogil:
+    """Fill `hits`, with no probing and no branch to mispredict.
+
+    Each value claims a bucket. Equal values share one, so either all find an equal owner there, or all claim anew.
+    """
+    cdef u32* buckets = w.buckets
+    cdef i32* hits = w.hits
+    cdef i32* listed = w.listed
+    cdef i32 at, owner, equal
+    cdef u32 salt = 0
+    cdef int shift
+    cdef intp i, n_left, n_listed
+    hash_values(w, values, n, owners, bits_for(n + min(2 * n, 4096)), hits, False)
     for i in range(n):
-        w.ranked[i] = tally[survivors[i]] ^ <u64>0xFFFFFFFF00000000ULL
-    return n
+        hits[i] -= <i32>i
+    n_listed = sift(hits, n, 1, NULL, listed)
+    for i in range(n):
+        hits[i] = 1
+    while n_listed:
+        n_left = 0
+        for i in range(n_listed):
+            at = listed[i]
+            owner = owners[buckets[at]]
+            equal = values[owner] == values[at]
+            hits[at] -= equal
+            hits[owner] += equal
+            listed[n_left] = at
+            n_left += 1 - equal
+        n_listed, salt, shift = n_left, salt + 1, 32 - bits_for(n_left + min(2 * n_left, 4096))
+        for i in range(n_listed):
+            at = listed[i]
+            buckets[at] = mix32(values[at] + salt) >> shift
+            owners[buckets[at]] = <counter>at
 
 
-cdef intp best_ids(Work* w, counter* counts, intp n, intp max_ids, u32 min_hits) noexcept nogil:
+cdef intp rank(Work* w, const u32* values, intp n, intp max_ids, i32 min_hits) noexcept nogil:
+    """Put the best of the counted values in `ranked`, and count them."""
+    cdef intp i, kept = 0, found = sift(w.hits, n, max(min_hits, 2), NULL, w.listed)
+    if found < max_ids and min_hits == 1:
+        found = sift(w.hits, n, 1, NULL, w.listed)
+    cdef i32* hits = <i32*>w.buckets
+    for i in range(found):
+        hits[i] = w.hits[w.listed[i]]
+    cdef i32 least = cut_off(hits, found, max_ids, 0) if found > max_ids else 0
+    for i in range(found):
+        w.ranked[kept] = <u64><u32>~hits[i] << 32 | values[w.listed[i]]
+        kept += hits[i] >= least
+    sort_smallest(w.ranked, kept, min(kept, max_ids))
+    return min(kept, max_ids)
+
+
+cdef intp best_ids(Work* w, counter* hashed, intp n, intp max_ids, i32 min_hits) noexcept nogil:
     """Rank the best of the n values in `ranked`, and count them."""
     if n < min_hits:
         return 0
+    if n < FILTER_FROM * max_ids and min_hits < 3:
+        count_exactly(w, w.values, n, hashed)
+        return rank(w, w.values, n, max_ids, min_hits)
     cdef int n_bits = bits_for(n)
-    cdef intp found
-    cdef u32 cut, floor, last
-    fill_filter(w, counts, n, n_bits)
+    cdef intp found, n_survivors
+    cdef i32 cut, last
+    memset(hashed, 0, sizeof(counter) << n_bits)
+    hash_values(w, w.values, n, hashed, n_bits, w.levels, True)
     # Chance company raises a bucket a little above its best id, so cut a little below the estimate.
     # Below 3, the hits of three shared bits, the filter lets most values through.
-    cut = likely_cut(counts, <intp>1 << n_bits, max_ids, <counter*>w.maxima)
-    cut = <u32>max(<i64>min_hits, <i64>cut - 3, min(<i64>cut - 1, 3))
+    cut = likely_cut(hashed, <intp>1 << n_bits, max_ids, <counter*>w.maxima)
+    cut = max(min_hits, cut - 3, min(cut - 1, 3))
     while True:
-        floor = max(min_hits, cut // 2 + 1)
-        found = count_exactly(w, sift(w, counts, n, <counter>cut), floor)
-        sort_smallest(w.ranked, found, min(found, max_ids))
+        n_survivors = sift(w.levels, n, cut, w.values, w.survivors)
+        count_exactly(w, w.survivors, n_survivors, hashed)
+        found = rank(w, w.survivors, n_survivors, max_ids, min_hits)
         # Every id with `cut` hits survived, so the answer is exact if its last id has that many.
-        last = ~<u32>(w.ranked[max_ids - 1] >> 32) if found >= max_ids else max(min_hits, floor - 1)
+        last = ~<i32>(w.ranked[max_ids - 1] >> 32) if found == max_ids else min_hits
         if last >= cut:
-            return min(found, max_ids)
+            return found
         cut = last
 
 
@@ -210,7 +250,7 @@ cdef inline void unpack(const u64* ranked, intp n, i32[:, ::1] found, intp first
         found[1, first + i] = ~<i32>(ranked[i] >> 32)
 
 
-def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, intp max_ids, u32 min_hits,
+def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, intp max_ids, i32 min_hits,
           bint count=True):
     """Returns (ends, found): cue i owns the columns ends[i]:ends[i + 1] of `found`, whose rows are ids and hits.
 
@@ -230,10 +270,12 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
     w.slot_size = table.shape[1]
     w.values = <u32*>arena.take(most * sizeof(u32))
     w.buckets = <u32*>arena.take(most * sizeof(u32))
+    w.hashed = arena.take(sizeof(u32) << bits_for(most + min(2 * most, 4096)))
+    w.levels = <i32*>arena.take(most * sizeof(i32))
     w.survivors = <u32*>arena.take(most * sizeof(u32))
-    w.counts = arena.take(hash_size * sizeof(u32))
+    w.hits = <i32*>arena.take(most * sizeof(i32))
+    w.listed = <i32*>arena.take(most * sizeof(i32))
     w.maxima = <u32*>arena.take(sizeof(u32) << bits_for(2 * min(max_ids, hash_size)))
-    w.tally = <u64*>arena.take(sizeof(u64) << bits_for(most + 1024))
     w.ranked = <u64*>arena.take(most * sizeof(u64))
     w.lines = <const u32**>arena.take((most // LINE + 2 * most_slots) * sizeof(void*))
 
@@ -255,9 +297,9 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
             if not count:
                 n = 0
             elif n < 65536:
-                n = best_ids(&w, <u16*>w.counts, n, max_ids, min_hits)
+                n = best_ids(&w, <u16*>w.hashed, n, max_ids, min_hits)
             else:
-                n = best_ids(&w, <u32*>w.counts, n, max_ids, min_hits)
+                n = best_ids(&w, <u32*>w.hashed, n, max_ids, min_hits)
             if total + n > found.shape[1]:
                 with gil:
                     found_array = np.concatenate([found_array, np.empty((2, total + n), np.int32)], axis=1)

@@ -1,5 +1,6 @@
 from sdrml_ext.simd cimport i32, intp, u64
 
+cdef i32 cut_off(i32* keys, intp n, intp k, intp slack) noexcept nogil
 cdef intp scratch_bytes(intp n) noexcept nogil
 cdef float largest(const float* values, const float* weights, intp n, intp k, i32* positions,
                    void* scratch) noexcept nogil

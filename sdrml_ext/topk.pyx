@@ -31,13 +31,15 @@ cdef inline intp count_at_least(const i32* keys, intp n, i32 bound) noexcept nog
     return count
 
 
-cdef i32 cut_off(const i32* keys, intp n, intp k, intp slack) noexcept nogil:
+cdef i32 cut_off(i32* keys, intp n, intp k, intp slack) noexcept nogil:
     """Bisect for a bound that k to k + slack keys reach; if ties allow none, the k-th largest key.
 
-    `keys` is padded to whole blocks with LOWEST.
+    Pads `keys` with a block of LOWEST.
     """
     cdef i32 least = keys[0], most = keys[0]
     cdef intp i, count, reached = n
+    for i in range(BLOCK):
+        keys[n + i] = LOWEST
     for i in range(n):
         least = min(least, keys[i])
         most = max(most, keys[i])
@@ -116,8 +118,6 @@ cdef float largest(const float* values, const float* weights, intp n, intp k, i3
             kept += count_lanes(mask)
     for i in range(kept):
         maxima[i] = keys[places[i]]
-    for i in range(BLOCK):
-        maxima[kept + i] = LOWEST
 
     bound = cut_off(maxima, kept, k, 0)
     key = 0x7FFFFFFF
