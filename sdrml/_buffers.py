@@ -43,7 +43,9 @@ def kernel_ready(array: np.ndarray) -> np.ndarray:
 
 
 def grown(array: np.ndarray, n_rows: int) -> np.ndarray:
-    """A copy with zero rows added, up to `n_rows`."""
+    """The array if it has `n_rows`, or else a copy with zero rows added."""
+    if len(array) == n_rows:
+        return array
     bigger = aligned_zeros((n_rows, *array.shape[1:]), array.dtype)
     bigger[: len(array)] = array
     return bigger

@@ -1,29 +1,17 @@
-"""What every encoder and model shares: input checks, seeds, and fits that change all or nothing."""
+"""What every encoder and model shares: input checks, and fits that change all or nothing."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, Concatenate
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from sdrml._checks import check_int
 from sdrml._matrix import Matrix, all_finite, as_matrix, is_plain
 from sdrml._persistent import Owner, P, Persistent, T, writes
 from sdrml._threads import thread_count
-
-RandomState = int | np.random.RandomState | np.random.Generator | None
-
-
-def draw_seed(random_state: RandomState) -> int:
-    """None is a fresh seed; NumPy's global state is never touched."""
-    if random_state is None or isinstance(random_state, np.random.RandomState | np.random.Generator):
-        source = np.random.default_rng() if random_state is None else random_state
-        return int.from_bytes(source.bytes(8), "little")
-    return check_int("random_state", random_state, 0)
 
 
 def fits(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:

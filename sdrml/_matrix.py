@@ -17,11 +17,9 @@ def is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in KINDS and X.size > 0 and X.flags.aligned
 
 
-def as_matrix(X: Any, n_threads: int | None, min_rows: int = 1) -> Matrix:
+def as_matrix(X: Any, n_threads: int | None) -> Matrix:
     """Check that X is a 2-D table of finite numbers."""
-    if not is_plain(X):
-        X = _convert(X, min_rows)
-    return all_finite(X, n_threads)
+    return all_finite(readable(X), n_threads)
 
 
 def all_finite(X: Matrix, n_threads: int | None) -> Matrix:
@@ -109,15 +107,20 @@ def far_offsets(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray | None:
     return shift if shift.any() else None
 
 
-def _convert(X: Any, min_rows: int) -> Matrix:
-    from scipy.sparse import csr_array
-    from sklearn.utils import check_array
+def readable(X: Any, min_rows: int = 1) -> Matrix:
+    """Check that X is a 2-D table of numbers, which may yet be NaN."""
+    if is_plain(X):
+        return X
+    if not (type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+        from sklearn.utils import check_array
 
-    X = check_array(X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, ensure_min_samples=min_rows)
+        X = check_array(X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, ensure_min_samples=min_rows)
     if isinstance(X, np.ndarray):
         if X.dtype.kind not in "biuf":
             X = X.astype(np.float64)
-        return np.require(X.view(np.uint8) if X.dtype == bool else X, _kernel_dtype(X.dtype), "A")
+        return np.require(X.view(np.uint8) if X.dtype == bool else X, _kernel_dtype(X.dtype), ["A", "E"])
+    from scipy.sparse import csr_array
+
     X = csr_array(X, dtype=_kernel_dtype(X.dtype))
     X.check_format()
     if not X.has_canonical_format:

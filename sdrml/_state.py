@@ -14,6 +14,7 @@ KINDS = {
     "NeighbourIndex": "sdrml.memory.index",
     "ExactIndex": "sdrml.memory.exact_index",
     "FlyHash": "sdrml.encoders.flyhash",
+    "Hasher": "sdrml.encoders.hasher",
     "Reduction": "sdrml.encoders.reduction",
     "SpatialPooler": "sdrml.encoders.spatial_pooler",
     "NaiveBayes": "sdrml.models.naive_bayes",

@@ -72,7 +72,7 @@ def map_chunks(task: Callable[[int, int], T], n_items: int, item_work: float, n_
     if work < 2 * MIN_CHUNK_WORK or n_items < 2:
         return [task(0, n_items)] if n_items else []
     n_threads = thread_count(n_threads)
-    chunk_work = min(max(work / (4 * n_threads), MIN_CHUNK_WORK), MAX_CHUNK_WORK)
+    chunk_work = min(max(work / (4 * n_threads if n_threads > 1 else 1), MIN_CHUNK_WORK), MAX_CHUNK_WORK)
     n_chunks = min(n_items, n_threads * -int(-work // (chunk_work * n_threads)))
     results: list[Any] = [None] * n_chunks
     waiting = list(reversed(range(n_chunks)))

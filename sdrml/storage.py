@@ -17,7 +17,7 @@ from sdrml._files import StrPath, replacing
 from sdrml._state import put_together, take_apart
 from sdrml._threads import map_chunks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BLOCK = 1 << 22  # bytes per CRC
 MAX_HEADER = 1 << 24
 DTYPES = {"BOOL": "?"} | {
@@ -156,13 +156,13 @@ def _open(path: StrPath) -> Contents:
         metadata = header.pop("__metadata__", None) or {}
         if metadata.get("format") != "sdrml":
             raise FileFormatError(f"{path} is not an sdrml file: it is a safetensors file from another program")
-        check_version(path, int(metadata["format_version"]))
+        check_version(path, version := int(metadata["format_version"]))
         data = np.frombuffer(pages, np.uint8)[8 + header_size :]
         spans = sorted(entry["data_offsets"] for entry in header.values())
         if spans[-1][1] != len(data):
             fault = "cut short" if spans[-1][1] > len(data) else "damaged"
             raise FileFormatError(f"{path} is {fault}: it has {len(data):,} bytes of data, not {spans[-1][1]:,}")
-        if metadata["format_version"] != "1" or [a for a, _ in spans] != [0] + [b for _, b in spans[:-1]]:
+        if version < 1 or [a for a, _ in spans] != [0] + [b for _, b in spans[:-1]]:
             raise FileFormatError(f"{path} is damaged: its header makes no sense")
         tensors = {
             name: data[slice(*entry["data_offsets"])].view(DTYPES[entry["dtype"]]).reshape(entry["shape"])

@@ -1,13 +1,14 @@
 """The expansion step of the fly hash: from a few inputs to many units, of which the strongest win."""
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.linalg cimport sum_rows, terms, transpose
+from sdrml_ext.linalg cimport matmul, strided, sum_rows, terms, transpose
 from sdrml_ext.rows cimport Rows
 from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf, vf_add, vf_all, vf_load, vf_mul, vf_store, vf_sub
 from sdrml_ext.topk cimport largest, scratch_bytes
 
 cdef enum:
     SPARSE_BLOCK = 32
+    MIX_BLOCK = 48
 
 
 cdef inline void butterfly(vf* x, int radix) noexcept nogil:
@@ -72,10 +73,13 @@ cdef class Hadamard:
         require(0 < gains.shape[0] <= d * signs.shape[1])
         self.mix, self.signs, self.gains = mix, signs, gains
 
-    cdef void expand(self, const float* inputs, float* mixed, float* units) noexcept nogil:
-        cdef intp d = self.signs.shape[0]
-        sum_rows(mixed, NULL, terms(NULL, inputs, self.mix.shape[0]), &self.mix[0, 0], d, d)
-        hadamard(mixed, &self.signs[0, 0], d, self.signs.shape[1], units)
+    cdef void expand(self, const float[:, ::1] inputs, intp row, float* mixed, float* units) noexcept nogil:
+        """Call it for each row in turn: `mixed` holds a block of them."""
+        cdef intp d = self.signs.shape[0], n_inputs = inputs.shape[1]
+        if row % MIX_BLOCK == 0:
+            matmul(mixed, d, NULL, strided(&inputs[row, 0], n_inputs, 1), strided(&self.mix[0, 0], d, 1),
+                   min(<intp>MIX_BLOCK, inputs.shape[0] - row), d, n_inputs)
+        hadamard(mixed + row % MIX_BLOCK * d, &self.signs[0, 0], d, self.signs.shape[1], units)
 
     def units(self, const float[:, ::1] inputs, float[:, ::1] out):
         """Write every unit's value for each row of `inputs`."""
@@ -83,11 +87,11 @@ cdef class Hadamard:
         require(inputs.shape[1] == self.mix.shape[0] and inputs.shape[0] == out.shape[0])
         require(out.shape[1] == self.gains.shape[0])
         cdef Arena arena = Arena()
-        cdef float* mixed = <float*>arena.take(self.signs.shape[0] * sizeof(float))
+        cdef float* mixed = <float*>arena.take(MIX_BLOCK * self.signs.shape[0] * sizeof(float))
         cdef float* units = <float*>arena.take(self.signs.shape[0] * self.signs.shape[1] * sizeof(float))
         with nogil:
             for row in range(inputs.shape[0]):
-                self.expand(&inputs[row, 0], mixed, units)
+                self.expand(inputs, row, mixed, units)
                 for j in range(out.shape[1]):
                     out[row, j] = units[j] * self.gains[j]
 
@@ -97,12 +101,12 @@ cdef class Hadamard:
         require(inputs.shape[1] == self.mix.shape[0] and inputs.shape[0] == codes.shape[0] == shorter.shape[0])
         require(1 <= shorter.shape[1] <= sdr_len <= n_units)
         cdef Arena arena = Arena()
-        cdef float* mixed = <float*>arena.take(self.signs.shape[0] * sizeof(float))
+        cdef float* mixed = <float*>arena.take(MIX_BLOCK * self.signs.shape[0] * sizeof(float))
         cdef float* units = <float*>arena.take(self.signs.shape[0] * self.signs.shape[1] * sizeof(float))
         cdef void* scratch = arena.take(scratch_bytes(n_units))
         with nogil:
             for row in range(inputs.shape[0]):
-                self.expand(&inputs[row, 0], mixed, units)
+                self.expand(inputs, row, mixed, units)
                 largest(units, &self.gains[0], n_units, sdr_len, &codes[row, 0], scratch)
                 if shorter.shape[1] < sdr_len:
                     for j in range(sdr_len):

@@ -12,7 +12,7 @@ from sdrml_ext.simd cimport (
     require, u16, u32, u64,
 )
 from sdrml_ext.slots cimport cell_value, longest_row, pair_slots
-from sdrml_ext.topk cimport cut_off, sort_smallest
+from sdrml_ext.topk cimport cut_off, select_smallest, sort_smallest
 
 import numpy as np
 
@@ -29,6 +29,7 @@ cdef enum:
 cdef struct Work:
     const u32* table
     intp slot_size
+    intp n_ordered
     u32* values  # the occupied cells of the cue's slots
     u32* buckets  # each value's place in `hashed`
     void* hashed
@@ -205,7 +206,12 @@ cdef intp rank(Work* w, const u32* values, intp n, intp max_ids, i32 min_hits) n
     for i in range(found):
         w.ranked[kept] = <u64><u32>~hits[i] << 32 | values[w.listed[i]]
         kept += hits[i] >= least
-    sort_smallest(w.ranked, kept, min(kept, max_ids))
+    if w.n_ordered < max_ids <= kept:
+        select_smallest(w.ranked, kept, max_ids)
+        kept = max_ids - 1  # the worst stays last
+        sort_smallest(w.ranked, kept, w.n_ordered)
+        return max_ids
+    sort_smallest(w.ranked, kept, min(kept, w.n_ordered))
     return min(kept, max_ids)
 
 
@@ -251,9 +257,10 @@ cdef inline void unpack(const u64* ranked, intp n, i32[:, ::1] found, intp first
 
 
 def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, intp max_ids, i32 min_hits,
-          bint count=True):
+          intp n_ordered, bint count=True):
     """Returns (ends, found): cue i owns the columns ends[i]:ends[i + 1] of `found`, whose rows are ids and hits.
 
+    Only a cue's first `n_ordered` are sure to be in order.
     With `count` false the slots are read and nothing is found: the floor for a query's time.
     """
     cdef intp n_cues = offsets.shape[0] - 1, longest = longest_row(offsets)
@@ -268,6 +275,7 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
     cdef Work w
     w.table = &table[0, 0]
     w.slot_size = table.shape[1]
+    w.n_ordered = min(n_ordered, max_ids)
     w.values = <u32*>arena.take(most * sizeof(u32))
     w.buckets = <u32*>arena.take(most * sizeof(u32))
     w.hashed = arena.take(sizeof(u32) << bits_for(most + min(2 * most, 4096)))

@@ -23,7 +23,7 @@
 #define CYTHON_INLINE inline __attribute__((always_inline))
 #endif
 
-/* vf holds LANES floats. A comparison of LANES int32 values gives a mask, one bit per lane.
+/* vf holds LANES floats. A comparison gives a mask, one bit per lane; NaN is not below anything.
    compress() copies the masked lanes to the front of `out`, may write all LANES, and counts them.
    compress_positions() does so for the numbers first, first + 1, ... */
 #if defined(__AVX512F__) && !defined(SDRML_PORTABLE)
@@ -37,8 +37,10 @@ typedef __m512 vf;
 #define vf_add _mm512_add_ps
 #define vf_sub _mm512_sub_ps
 #define vf_mul _mm512_mul_ps
+#define vf_max _mm512_max_ps
 #define vf_fma _mm512_fmadd_ps
 #define vf_sum _mm512_reduce_add_ps
+#define mask_not_below(a, b) _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ)
 PRIMITIVE unsigned mask_nonzero(const void *p) {
     __m512i v = _mm512_loadu_si512(p);
     return _mm512_test_epi32_mask(v, v);
@@ -67,12 +69,14 @@ typedef __m256 vf;
 #define vf_add _mm256_add_ps
 #define vf_sub _mm256_sub_ps
 #define vf_mul _mm256_mul_ps
+#define vf_max _mm256_max_ps
 #define vf_fma _mm256_fmadd_ps
 PRIMITIVE float vf_sum(vf v) {
     __m128 s = _mm_add_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
     s = _mm_add_ps(s, _mm_movehl_ps(s, s));
     return _mm_cvtss_f32(_mm_add_ss(s, _mm_movehdup_ps(s)));
 }
+#define mask_not_below(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NLT_UQ))
 #define LOAD_INTS(p) _mm256_loadu_si256((const __m256i *)(p))
 #define FALSE_LANES(v) (255u ^ (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(v)))
 PRIMITIVE unsigned mask_nonzero(const void *p) {
@@ -118,6 +122,21 @@ PRIMITIVE vf vf_add(vf a, vf b) { EACH_LANE AT(a, lane) += AT(b, lane); return a
 PRIMITIVE vf vf_sub(vf a, vf b) { EACH_LANE AT(a, lane) -= AT(b, lane); return a; }
 PRIMITIVE vf vf_mul(vf a, vf b) { EACH_LANE AT(a, lane) *= AT(b, lane); return a; }
 PRIMITIVE vf vf_fma(vf a, vf b, vf c) { EACH_LANE AT(c, lane) += AT(a, lane) * AT(b, lane); return c; }
+#endif
+#if defined(__SSE2__) && defined(__GNUC__) && !defined(SDRML_PORTABLE)
+#include <xmmintrin.h>
+#define vf_max _mm_max_ps
+#define mask_not_below(a, b) _mm_movemask_ps(_mm_cmpnlt_ps(a, b))
+#else
+PRIMITIVE vf vf_max(vf a, vf b) {
+    EACH_LANE AT(a, lane) = AT(a, lane) > AT(b, lane) ? AT(a, lane) : AT(b, lane);
+    return a;
+}
+PRIMITIVE unsigned mask_not_below(vf a, vf b) {
+    unsigned mask = 0;
+    EACH_LANE mask |= (unsigned)!(AT(a, lane) < AT(b, lane)) << lane;
+    return mask;
+}
 #endif
 PRIMITIVE vf vf_load(const float *p) { vf v; memcpy(&v, p, sizeof v); return v; }
 PRIMITIVE void vf_store(float *p, vf v) { memcpy(p, &v, sizeof v); }

@@ -1,16 +1,19 @@
 """Top-k selection: the k largest of many floats, and the k smallest of a few keys in order."""
 
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.simd cimport (
-    LANES, bits_float, compress, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least, mix32,
-    require, u32, u64,
+    LANES, bits_float, compress, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least,
+    mask_not_below, mix32, require, u32, u64, vf, vf_all, vf_load, vf_max, vf_mul, vf_store,
 )
 
 cdef enum:
     LOWEST = -2147483647 - 1
     FEW = 16
+    FOLD = 4  # vectors in a run; each of its lanes has a peak
+    RUN = FOLD * LANES
     BLOCK = 32  # loops over whole blocks vectorise with no remainder
 
 
@@ -57,83 +60,103 @@ cdef intp scratch_bytes(intp n) noexcept nogil:
     return 4 * sizeof(i32) * (whole_blocks(n) + BLOCK)
 
 
-cdef inline i32 key_of(const float* values, const float* weights, intp i) noexcept nogil:
+cdef inline i32 key_of(float value) noexcept nogil:
     """Always above LOWEST, which marks padding."""
-    return max(ordered(float_bits(values[i] * weights[i] if weights else values[i])), <i32>LOWEST + 1)
+    return max(ordered(float_bits(value)), <i32>LOWEST + 1)
 
 
-cdef inline void fold(const float* values, const float* weights, intp n, intp n_groups, i32* keys,
-                      i32* maxima) noexcept nogil:
-    """Write the keys, padded to whole blocks, and the maxima of those that lie a multiple of n_groups apart."""
-    cdef intp first, i, j, whole = n - n % BLOCK
-    cdef i32 block[BLOCK]
-    cdef i32 most[BLOCK]
+cdef inline vf product(const float* values, const float* weights, intp at) noexcept nogil:
+    return vf_mul(vf_load(values + at), vf_load(weights + at)) if weights else vf_load(values + at)
+
+
+cdef inline float rough_bound(float* peaks, intp n, intp k, i32* keys) noexcept nogil:
+    """A bound that k peaks reach, and few more: about the k-th largest maximum of 3k interleaved groups."""
+    cdef intp first, i, n_groups = whole_blocks(min(3 * k, n))
+    cdef float* maxima = <float*>keys + n_groups
+    cdef vf most[BLOCK]
+    cdef int v
+    if n < k:
+        return -INFINITY
+    for i in range(BLOCK):
+        peaks[n + i] = -INFINITY
     for first from 0 <= first < n_groups by BLOCK:
-        for j in range(BLOCK):
-            most[j] = LOWEST
-        i = first
-        while i < whole:
-            for j in range(BLOCK):
-                block[j] = key_of(values, weights, i + j)
-                most[j] = max(most[j], block[j])
-            memcpy(keys + i, block, sizeof(block))
+        for v in range(BLOCK // LANES):
+            most[v] = vf_load(peaks + first + v * LANES)
+        i = first + n_groups
+        while i < n:
+            for v in range(BLOCK // LANES):
+                most[v] = vf_max(most[v], vf_load(peaks + i + v * LANES))
             i += n_groups
-        memcpy(maxima + first, most, sizeof(most))
-    for i in range(whole, whole_blocks(n)):
-        keys[i] = key_of(values, weights, i) if i < n else LOWEST
-        maxima[i % n_groups] = max(maxima[i % n_groups], keys[i])
+        for v in range(BLOCK // LANES):
+            vf_store(maxima + first + v * LANES, most[v])
+    for i in range(n_groups):
+        keys[i] = key_of(maxima[i])
+    return bits_float(ordered(cut_off(keys, min(n_groups, n), k, k >> 2)))
+
+
+cdef inline intp shortlist(const float* values, const float* weights, intp n, intp k, i32* places, i32* keys,
+                           float* peaks, i32* listed) noexcept nogil:
+    """List the places and keys of little more than the k largest products, and count them."""
+    cdef intp i, at, kept = 0, n_listed = 0, n_runs = n // RUN
+    cdef vf most, bound
+    cdef int v
+    cdef unsigned mask
+    for i in range(n_runs):
+        most = product(values, weights, i * RUN)
+        for v in range(1, FOLD):
+            most = vf_max(most, product(values, weights, i * RUN + v * LANES))
+        vf_store(peaks + i * LANES, most)
+    cdef float least = rough_bound(peaks, n_runs * LANES, k, keys)
+    bound = vf_all(least)
+    for i in range(n_runs):
+        listed[n_listed] = <i32>i
+        n_listed += mask_not_below(vf_load(peaks + i * LANES), bound) != 0
+    for i in range(n_listed):
+        for v in range(FOLD):
+            at = listed[i] * RUN + v * LANES
+            mask = mask_not_below(product(values, weights, at), bound)
+            compress_positions(places + kept, <i32>at, mask)
+            kept += count_lanes(mask)
+    for i in range(n_runs * RUN, n):
+        places[kept] = <i32>i
+        kept += not (values[i] * weights[i] if weights else values[i]) < least
+    for i in range(kept):
+        peaks[i] = values[places[i]] * weights[places[i]] if weights else values[places[i]]
+    for i in range(kept):
+        keys[i] = key_of(peaks[i])
+    return kept
 
 
 cdef float largest(const float* values, const float* weights, intp n, intp k, i32* positions,
                    void* scratch) noexcept nogil:
     """Write the positions of the 1 <= k <= n largest values * weights, ascending, and return the least of them.
 
-    `weights` may be NULL. Ties go to the lower position. The maxima of about 4k interleaved groups
-    give a bound that little more than k values reach, so the exact selection runs on those few.
+    `weights` may be NULL. Ties go to the lower position.
     """
-    cdef intp i, j, kept = 0, n_blocks = 0, room = whole_blocks(n) + BLOCK, n_groups = whole_blocks(min(4 * k, n))
+    cdef intp i, j, kept, room = whole_blocks(n) + BLOCK
     cdef i32* keys = <i32*>scratch
-    cdef i32* maxima = keys + room
-    cdef i32* places = maxima + room
-    cdef i32* blocks = places + room
-    cdef i32 key, bound
-    cdef unsigned mask
-
+    cdef i32* places = keys + room
+    cdef i32 bound
+    cdef u32 margin = 0xFFFFFFFFU
     if weights:
-        fold(values, weights, n, n_groups, keys, maxima)
+        kept = shortlist(values, weights, n, k, places, keys, <float*>places + room, places + 2 * room)
     else:
-        fold(values, NULL, n, n_groups, keys, maxima)
-    bound = cut_off(maxima, min(n_groups, n), k, k >> 2)
+        kept = shortlist(values, NULL, n, k, places, keys, <float*>places + room, places + 2 * room)
 
-    for i from 0 <= i < n by BLOCK:
-        mask = 0
-        for j in range(BLOCK // LANES):
-            mask |= mask_at_least(keys + i + j * LANES, bound)
-        blocks[n_blocks] = <i32>i
-        n_blocks += mask != 0
-    for i in range(n_blocks):
-        for j in range(BLOCK // LANES):
-            mask = mask_at_least(keys + blocks[i] + j * LANES, bound)
-            compress_positions(places + kept, blocks[i] + <i32>j * LANES, mask)
-            kept += count_lanes(mask)
-    for i in range(kept):
-        maxima[i] = keys[places[i]]
-
-    bound = cut_off(maxima, kept, k, 0)
-    key = 0x7FFFFFFF
-    for i in range(kept):
-        key = min(key, maxima[i] if maxima[i] >= bound else 0x7FFFFFFF)
+    bound = cut_off(keys, kept, k, 0)
+    for i in range(whole_blocks(kept)):
+        margin = min(margin, <u32>keys[i] - <u32>bound)  # keys below the bound wrap around
     i = kept
-    for _ in range(count_at_least(maxima, kept, bound) - k):  # drop the ties that there is no room for
+    for _ in range(count_at_least(keys, kept, bound) - k):  # drop the ties that there is no room for
         i -= 1
-        while maxima[i] != bound:
+        while keys[i] != bound:
             i -= 1
-        maxima[i] = LOWEST
+        keys[i] = LOWEST
     j = 0
     for i from 0 <= i < kept by LANES:
-        j += compress(places + j, places + i, mask_at_least(maxima + i, bound))
+        j += compress(places + j, places + i, mask_at_least(keys + i, bound))
     memcpy(positions, places, k * sizeof(i32))
-    return bits_float(ordered(key))
+    return bits_float(ordered(<i32>(<u32>bound + margin)))
 
 
 cdef inline void sort_few(u64* keys, intp n) noexcept nogil:
@@ -149,8 +172,8 @@ cdef inline void sort_few(u64* keys, intp n) noexcept nogil:
         keys[rank] = <u64>shifted[i] ^ (<u64>1 << 63)
 
 
-cdef void sort_smallest(u64* keys, intp n, intp k) noexcept nogil:
-    """Leave the k smallest of n distinct keys at the front, ascending: a quicksort that skips the rest."""
+cdef void sort_between(u64* keys, intp n, intp first, intp k) noexcept nogil:
+    """Of n distinct keys, put those of rank first..k - 1 in their places: a quicksort that skips the rest."""
     cdef intp i, below
     cdef u64 key, pivot
     while n > FEW and k > 0:
@@ -167,8 +190,9 @@ cdef void sort_smallest(u64* keys, intp n, intp k) noexcept nogil:
         if below >= k:
             n = below
         else:
-            sort_smallest(keys, below, below)
-            keys, n, k = keys + below + 1, n - below - 1, k - below - 1
+            if first < below:
+                sort_between(keys, below, first, below)
+            keys, n, first, k = keys + below + 1, n - below - 1, first - below - 1, k - below - 1
     if k > 0:
         sort_few(keys, n)
 

@@ -3,28 +3,50 @@
 from libc.math cimport sqrt
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.linalg cimport dot
-from sdrml_ext.simd cimport i32, intp, require
+from sdrml_ext.linalg cimport matmul, strided
+from sdrml_ext.simd cimport LANES, i32, intp, require
+
+cdef enum:
+    SYSTEMS = 8  # that are solved side by side, in the lanes of a vector
+
+ctypedef double Lanes[SYSTEMS]
 
 
-cdef void solve_for_ones(double* a, intp k, double* x) noexcept nogil:
+cdef inline void subtract_products(double* total, const double* start, const Lanes* a, const Lanes* b,
+                                   intp n) noexcept nogil:
+    cdef intp c
+    cdef int s
+    for s in range(SYSTEMS):
+        total[s] = start[s]
+    for c in range(n):
+        for s in range(SYSTEMS):
+            total[s] -= a[c][s] * b[c][s]
+
+
+cdef void solve_for_ones(Lanes* a, intp k, Lanes* x) noexcept nogil:
     """Solve a x = 1 by Cholesky's method. `a` is positive definite; its lower half is read and overwritten."""
     cdef intp i, j, c
-    cdef double total
+    cdef int s
+    cdef Lanes total, ones
+    for s in range(SYSTEMS):
+        ones[s] = 1
     for i in range(k):
-        for j in range(i + 1):
-            total = a[i * k + j]
-            for c in range(j):
-                total -= a[i * k + c] * a[j * k + c]
-            a[i * k + j] = total * a[j * k + j] if j < i else 1 / sqrt(total)  # the diagonal is kept inverted
-        total = 1
-        for c in range(i):
-            total -= a[i * k + c] * x[c]
-        x[i] = total * a[i * k + i]
+        for j in range(i):
+            subtract_products(total, a[i * k + j], a + i * k, a + j * k, j)
+            for s in range(SYSTEMS):
+                a[i * k + j][s] = total[s] * a[j * k + j][s]
+        subtract_products(total, a[i * k + i], a + i * k, a + i * k, i)
+        for s in range(SYSTEMS):
+            a[i * k + i][s] = 1 / sqrt(total[s])  # the diagonal is kept inverted
+        subtract_products(total, ones, a + i * k, x, i)
+        for s in range(SYSTEMS):
+            x[i][s] = total[s] * a[i * k + i][s]
     for i in range(k - 1, -1, -1):
-        x[i] *= a[i * k + i]
+        for s in range(SYSTEMS):
+            total[s] = x[i][s] = x[i][s] * a[i * k + i][s]
         for c in range(i):
-            x[c] -= a[i * k + c] * x[i]
+            for s in range(SYSTEMS):
+                x[c][s] -= a[i * k + c][s] * total[s]
 
 
 def blend(const float[:, ::1] vectors, const float[:, ::1] queries, const i32[:, ::1] rows, double own, double shared,
@@ -34,28 +56,40 @@ def blend(const float[:, ::1] vectors, const float[:, ::1] queries, const i32[:,
     With z_i = neighbour i - query, they minimise |sum w_i z_i|^2 + sum w_i^2 (own |z_i|^2 + shared mean |z|^2)
     for a fixed sum. Neighbours that lie in one direction thus share one vote, and near ones count more.
     """
-    cdef intp q, i, j, d = vectors.shape[1], k = rows.shape[1]
+    cdef intp q, i, j, s, d = vectors.shape[1], k = rows.shape[1]
     cdef double mean
     require(queries.shape[1] == d > 0 and queries.shape[0] == rows.shape[0] == weights.shape[0])
-    require(weights.shape[1] == k)
+    require(weights.shape[1] == k > 0)
     for q in range(rows.shape[0]):
         for i in range(k):
             require(0 <= rows[q, i] < vectors.shape[0])
     cdef Arena arena = Arena()
     cdef float* offsets = <float*>arena.take(k * d * sizeof(float))
-    cdef double* gram = <double*>arena.take(k * k * sizeof(double))
+    cdef float* gram = <float*>arena.take(k * k * sizeof(float))
+    cdef Lanes* systems = <Lanes*>arena.take(k * k * sizeof(Lanes))
+    cdef Lanes* solutions = <Lanes*>arena.take(k * sizeof(Lanes))
     cdef const float* neighbour
     cdef const float* query
     with nogil:
-        for q in range(rows.shape[0]):
-            mean, query = 0, &queries[q, 0]
+        for q in range((rows.shape[0] + SYSTEMS - 1) // SYSTEMS * SYSTEMS):
+            if q < rows.shape[0]:  # spare lanes repeat the last system
+                query = &queries[q, 0]
+                for i in range(k):
+                    neighbour = &vectors[rows[q, i], 0]
+                    for j in range(d):
+                        offsets[i * d + j] = neighbour[j] - query[j]
+                for j from 0 <= j < k by 2 * LANES:  # the lower half, in strips
+                    matmul(gram + j * k + j, k, NULL, strided(offsets + j * d, d, 1), strided(offsets + j * d, 1, d),
+                           k - j, min(2 * LANES, k - j), d)
+            mean, s = 0, q % SYSTEMS
             for i in range(k):
-                neighbour = &vectors[rows[q, i], 0]
-                for j in range(d):
-                    offsets[i * d + j] = neighbour[j] - query[j]
-                for j in range(i + 1):
-                    gram[i * k + j] = dot(offsets + i * d, offsets + j * d, d)
-                mean += gram[i * k + i] / k
+                mean += <double>gram[i * k + i] / k
             for i in range(k):
-                gram[i * k + i] += own * gram[i * k + i] + shared * mean + 1e-40
-            solve_for_ones(gram, k, &weights[q, 0])
+                for j in range(i):
+                    systems[i * k + j][s] = gram[i * k + j]
+                systems[i * k + i][s] = (1 + own) * gram[i * k + i] + shared * mean + 1e-40
+            if s == SYSTEMS - 1:
+                solve_for_ones(systems, k, solutions)
+                for j in range(q - s, min(q + 1, rows.shape[0])):
+                    for i in range(k):
+                        weights[j, i] = solutions[i][j % SYSTEMS]

@@ -17,7 +17,7 @@ def vector_memory_with_a_map():
     memory.add("first", np.ones(16))
     memory._index.scan_rows = 100
     memory._index.design = memory._index.design._replace(
-        n_candidates=8, writes_per_slot=1000, cells_per_write=0.1, cue_len=16
+        n_candidates=8, writes_per_slot=1000, cells_per_write=0.1, cue_len=16, close_cue_len=0
     )
     return memory
 

@@ -63,7 +63,7 @@ def run(bench: Bench) -> None:
         f"One cue per call ({single * 1e6:.1f} us), in batch times per cue on one thread", single / batch, 4, ".2f"
     )
     reading = bench.time(
-        Job(lambda: recall.query(memory._table, checked.bits, checked.offsets, 4, 1, False), len(cues))
+        Job(lambda: recall.query(memory._table, checked.bits, checked.offsets, 4, 1, 4, False), len(cues))
     )
     bench.figure(
         "A query, and only reading its slots, on one thread", f"{batch * 1e6:.1f} us; {reading['seconds'] * 1e6:.1f} us"

@@ -39,7 +39,13 @@ class Reduction(Persistent):
     """
 
     def __init__(
-        self, X: Matrix, n_components: int, rng: np.random.Generator, n_threads: int | None, residual: float = 0
+        self,
+        X: Matrix,
+        n_components: int,
+        rng: np.random.Generator,
+        n_threads: int | None,
+        residual: float = 0,
+        whitening: float = WHITENING,
     ) -> None:
         sample = sample_rows(X, int(np.clip(SAMPLE_CELLS / max(row_size(X), 1), 256, SAMPLE_ROWS)), rng)
         mean, deviation = column_moments(sample)
@@ -55,7 +61,7 @@ class Reduction(Persistent):
             variances, axes = _principal_axes(centred, rest, n_components, rng, n_threads)
             self.explained = float(variances.sum() / np.sum((deviation / unit) ** 2)) if deviation.any() else 1.0
             variances = np.maximum(variances, EIGENVALUE_FLOOR * variances[0] if variances[0] > 0 else 1)
-            gains = variances**-WHITENING
+            gains = variances**-whitening
             weights = np.zeros((X.shape[1], len(gains)))
             weights[used] = axes * gains
             if residual and len(gains) < X.shape[1]:

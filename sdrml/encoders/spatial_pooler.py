@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sdrml._checks import check_fits, check_int, check_real
-from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._estimator import fits
 from sdrml._persistent import reads
+from sdrml._seeds import RandomState, draw_seed
 from sdrml._threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.base import Encoder
 from sdrml_ext.pooler import Pooler

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from sdrml.memory.index import Candidates, NeighbourIndex
+from sdrml.memory.index import NeighbourIndex
+from sdrml_ext import neighbours, scan
 
 TREE_FEATURES = 8  # with more, a tree visits most rows and a scan is quicker
 
@@ -36,9 +37,11 @@ class ExactIndex(NeighbourIndex):
     def _query_work(self, k: int) -> float:
         return 5000 + 500 * k if self.n_in_tree else super()._query_work(k)
 
-    def _candidates(self, queries: np.ndarray, k: int, bound: float, cues: np.ndarray | None) -> Candidates:
-        ends, rows, newest = self._scan(queries, k, bound, self.n_in_tree)
+    def _search_some(
+        self, queries: np.ndarray, bound: float, cues: np.ndarray | None, rows: np.ndarray, squared: np.ndarray
+    ) -> None:
+        scan.nearest(self.vectors, self.held, self.n_in_tree, self.n_used, queries, bound, rows, squared)
         if self.n_in_tree:
-            k = min(k, self.n_in_tree)
-            ends, rows = np.arange(len(queries) + 1) * k, self._tree.query(queries, k)[1].astype(np.int32).ravel()
-        return ends, rows, newest
+            k = min(rows.shape[1], self.n_in_tree)
+            ends, older = np.arange(len(queries) + 1) * k, self._tree.query(queries, k)[1].astype(np.int32).ravel()
+            neighbours.rescore(self.vectors, self.held, queries, ends, older, rows.copy(), bound, rows, squared)

@@ -1,17 +1,18 @@
 """Nearest neighbours among numbered rows: candidates from an SDRMap, then exact distances."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sdrml._buffers import aligned_zeros, grown, kernel_ready
 from sdrml._persistent import Persistent
 from sdrml._threads import map_chunks, slices, uninterrupted
-from sdrml.encoders.flyhash import FlyHash
+from sdrml.encoders.hasher import Hasher
+from sdrml.memory.design import Design
 from sdrml.memory.matches import Matches
 from sdrml.memory.sdr_map import SDRMap
-from sdrml_ext import fingerprints, neighbours
+from sdrml_ext import fingerprints, neighbours, scan
 
 SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as quick as the map
 SCAN_CELLS = 1 << 19
@@ -19,32 +20,6 @@ BLOCK = 16  # queries that a scan takes at once
 FIT_ROWS = 8192
 # Refit when, since the last fit, codes share bits this much more, or the encoder sees this much less of the rows.
 MORE_CROWDED, LESS_SEEN = 1.3, 0.9
-
-# Rows worth re-scoring for each query: the offsets and rows of ragged lists, and a 2-D array padded with -1.
-Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-
-class Design(NamedTuple):
-    """How an index uses its map."""
-
-    sdr_len: int  # bits stored per row
-    cue_len: int  # bits per query; more than were stored, so that a noisy copy still covers them
-    n_components: int
-    n_candidates: int
-    writes_per_slot: float  # sets sdr_size, and with it the time of a query
-    cells_per_write: float  # sets slot_size, and with it how much is overwritten
-    residual: float = 0.0
-    max_sdr_size: int = 16384  # past it the slots grow instead; encoding takes time in step with it
-
-    def geometry(self, n_rows: int) -> tuple[int, int]:
-        """sdr_size and slot_size for this many rows."""
-        writes = n_rows * math.comb(self.sdr_len, 2)
-        sdr_size = int(
-            np.clip(
-                64 * math.ceil(math.sqrt(2 * writes / self.writes_per_slot) / 64), 8 * self.cue_len, self.max_sdr_size
-            )
-        )
-        return sdr_size, 8 * math.ceil(writes * self.cells_per_write / math.comb(sdr_size, 2) / 8)
 
 
 class NeighbourIndex(Persistent):
@@ -66,7 +41,7 @@ class NeighbourIndex(Persistent):
         self.held = np.zeros(0, np.uint8)
         self.n_held = self.n_used = 0  # rows from n_used on have never been held
         self.heads, self.links = np.zeros(1, np.uint32), np.zeros((0, 3), np.uint32)
-        self.encoder: FlyHash | None = None
+        self.encoder: Hasher | None = None
         self.map: SDRMap | None = None
         self.codes = np.zeros((0, design.sdr_len), np.uint16)
         self.sized_for = self.changes = self.next_check = 0
@@ -96,15 +71,18 @@ class NeighbourIndex(Persistent):
         fingerprints.link(heads, links, bigger["vectors"], self._held_rows())
         vars(self).update(bigger, heads=heads, links=links)
 
-    def encode(self, vectors: np.ndarray, n_threads: int | None, cues: bool = False) -> list[Any]:
-        """The codes to store, and with `cues` also the codes to query with; None for each while there is no map."""
-        lengths = [self.design.sdr_len, self.design.cue_len][: 1 + cues]
+    def encode(self, vectors: np.ndarray, n_threads: int | None, bound: float | None = None) -> list[Any]:
+        """The codes to store, and with a `bound` also the cues for it; None for each while there is no map."""
+        lengths = [self.design.sdr_len] if bound is None else [self.design.sdr_len, self.design.cue(bound)[0]]
         return self.encoder._encode(vectors, lengths, n_threads) if self.encoder else [None] * len(lengths)
 
     def put(self, rows: np.ndarray, vectors: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
         """Hold vectors, with their codes from `encode`, in distinct int32 rows. Call `maintain` afterwards."""
         self.drop(rows[self.held[rows] != 0], n_threads)
         self.vectors[rows] = vectors
+        self._hold(rows, codes, n_threads)
+
+    def _hold(self, rows: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
         self.held[rows] = 1
         self.n_held += len(rows)
         self.n_used = max(self.n_used, int(rows.max(initial=-1)) + 1)
@@ -116,15 +94,22 @@ class NeighbourIndex(Persistent):
             self.changes += len(rows)
 
     def append(self, vectors: np.ndarray, n_threads: int | None) -> None:
-        """Hold vectors in the next rows and maintain the map. If that fails, none of them stays."""
+        """Hold vectors in the next rows and maintain the map. If that fails, none of them stays.
+
+        An index with no room yet takes the array as its own.
+        """
         first = self.n_used
         rows = np.arange(first, first + len(vectors), dtype=np.int32)
-        if rows[-1] >= self.room:
+        if not self.room:
+            self.vectors = vectors
+        if rows[-1] >= len(self.held):
             self.reserve(max(first + len(rows), 2 * first))
+        if self.vectors is not vectors:
+            self.vectors[first : first + len(rows)] = vectors
         codes = self.encode(vectors, n_threads)[0]
         try:
             with uninterrupted():
-                self.put(rows, vectors, codes, n_threads)
+                self._hold(rows, codes, n_threads)
             self.maintain(n_threads)
         except BaseException:
             self.drop(rows[self.held[rows] != 0], n_threads)
@@ -157,9 +142,12 @@ class NeighbourIndex(Persistent):
 
     def hits(self, queries: np.ndarray, max_ids: int, n_threads: int | None) -> Matches:
         """The rows whose codes agree most with each query's, with no distance computed."""
-        assert self.map and self.encoder
-        cues = self.encoder._encode(queries, [self.design.cue_len], n_threads)[0]
-        return self.map._query(cues, max_ids, n_threads=n_threads)
+        assert self.map
+        return self.map._query(self._cues(queries, n_threads), max_ids, 1, n_threads)
+
+    def _cues(self, queries: np.ndarray, n_threads: int | None) -> np.ndarray:
+        assert self.encoder
+        return self.encoder._encode(queries, [self.design.cue_len], n_threads)[0]
 
     def search(
         self,
@@ -171,24 +159,34 @@ class NeighbourIndex(Persistent):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's k nearest rows with squared distance up to `bound`, and those distances; padded with -1, inf."""
         rows, squared = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+        if len(queries) <= BLOCK:
+            self._search_some(queries, bound, cues, rows, squared)
+            return rows, squared
 
-        def rescore(start: int, stop: int) -> None:
-            part = queries[start:stop]
-            ends, candidates, more = self._candidates(part, k, bound, None if cues is None else cues[start:stop])
-            out = (rows[start:stop], squared[start:stop])
-            neighbours.rescore(self.vectors, self.held, part, ends, candidates, more, bound, *out)
-            if (
-                bound == math.inf and self.map and k <= self.n_held and out[0][:, -1].min() < 0
-            ):  # the map knew too few rows
-                for i in np.flatnonzero(out[0][:, -1] < 0):
-                    found = self._scan(part[i : i + 1], k, bound)
-                    neighbours.rescore(
-                        self.vectors, self.held, part[i : i + 1], *found, bound, *(o[i:][:1] for o in out)
-                    )
+        def blocks(first: int, last: int) -> None:
+            some = slice(BLOCK * first, BLOCK * last)
+            self._search_some(queries[some], bound, None if cues is None else cues[some], rows[some], squared[some])
 
-        n_blocks, work = -(-len(queries) // BLOCK), BLOCK * self._query_work(k)
-        map_chunks(lambda a, b: rescore(BLOCK * a, min(BLOCK * b, len(queries))), n_blocks, work, n_threads)
+        map_chunks(blocks, -(-len(queries) // BLOCK), BLOCK * self._query_work(k), n_threads)
         return rows, squared
+
+    def _search_some(
+        self, queries: np.ndarray, bound: float, cues: np.ndarray | None, rows: np.ndarray, squared: np.ndarray
+    ) -> None:
+        k = rows.shape[1]
+        if not (wanted := self._n_candidates(k)):
+            scan.nearest(self.vectors, self.held, 0, self.n_used, queries, bound, rows, squared)
+            return
+        assert self.map
+        cues = self._cues(queries, 1) if cues is None else cues
+        matches = self.map._query(cues, wanted, self.design.cue(bound)[1], 1, n_ordered=k)
+        equal = np.empty((len(queries), k + 1), np.int32)
+        fingerprints.look_up(self.heads, self.links, queries, equal)
+        neighbours.rescore(self.vectors, self.held, queries, matches.offsets, matches.ids, equal, bound, rows, squared)
+        if bound == math.inf and k <= self.n_held and len(short := (rows[:, -1] < 0).nonzero()[0]):
+            found = rows[short], squared[short]  # for these the map knew too few rows
+            scan.nearest(self.vectors, self.held, 0, self.n_used, queries[short], bound, *found)
+            rows[short], squared[short] = found
 
     def _n_candidates(self, k: int) -> int:
         """How many rows to ask the map for; 0 if a scan is better."""
@@ -198,23 +196,6 @@ class NeighbourIndex(Persistent):
     def _query_work(self, k: int) -> float:
         wanted = self._n_candidates(k)
         return 15_000 + 100 * wanted if wanted else 300 * k + self.n_used * (self.vectors.shape[1] + 4) / 30
-
-    def _candidates(self, queries: np.ndarray, k: int, bound: float, cues: np.ndarray | None) -> Candidates:
-        if not (wanted := self._n_candidates(k)):
-            return self._scan(queries, k, bound)
-        assert self.map
-        # Within a bound only close rows matter, and those share three bits or more: it saves counting the rest.
-        matches = (
-            self.hits(queries, wanted, 1) if cues is None else self.map._query(cues, wanted, 3 if bound < 1 else 1)
-        )
-        equal = np.empty((len(queries), k + 1), np.int32)
-        fingerprints.look_up(self.heads, self.links, queries, equal)
-        return matches.offsets, matches.ids, equal
-
-    def _scan(self, queries: np.ndarray, k: int, bound: float, first: int = 0) -> Candidates:
-        found = np.empty((len(queries), k), np.int32)
-        neighbours.scan(self.vectors[: self.n_used], self.held[: self.n_used], first, queries, bound, found)
-        return np.zeros(len(queries) + 1, np.int64), found[0], found
 
     def _held_rows(self) -> np.ndarray:
         return np.flatnonzero(self.held[: self.n_used]).astype(np.int32)
@@ -227,8 +208,9 @@ class NeighbourIndex(Persistent):
         # Each distinct vector counts once: else the gains would mute the bits of a much repeated one.
         sample = rows[: 8 * FIT_ROWS]
         sample = sample[np.sort(np.unique(self.links[sample, 2], return_index=True)[1])[:FIT_ROWS]]
-        encoder = FlyHash(sdr_size, design.sdr_len, n_components=design.n_components, residual=design.residual)
-        encoder.set_params(random_state=self.seed, n_threads=n_threads).fit(self.vectors[sample])
+        reduction = {"n_components": design.n_components, "residual": design.residual, "whitening": design.whitening}
+        encoder = Hasher()
+        encoder._fit_pca(self.vectors[sample], sdr_size, design.sdr_len, self.seed, n_threads, **reduction)
         new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0].astype(np.uint16)
         new_map = SDRMap(sdr_size, slot_size, n_threads)
         for some in slices(len(rows), 5000):  # a slice at a time, so the codes are not all copied at once

@@ -65,9 +65,23 @@ class KeyRing:
         rows[key] = row
         return row
 
+    def place_all(self, keys: list[Key]) -> list[int]:
+        """`place` each key in turn."""
+        first = len(self.rows)
+        if (
+            self.free
+            or first + len(keys) > self.capacity
+            or len(set(keys)) < len(keys)
+            or not self.rows.keys().isdisjoint(keys)
+        ):
+            return list(map(self.place, keys))
+        rows = list(range(first, first + len(keys)))
+        self.rows.update(zip(keys, rows, strict=True))
+        return rows
+
     def admit(self, keys: list[Key]) -> None:
         """Make `by_row` able to hold these keys."""
-        if self.by_row.dtype != object and not all(type(key) is int and key < 2**63 for key in keys):
+        if self.by_row.dtype != object and (str in map(type, keys) or max(keys, default=0) >= 2**63):  # type: ignore[operator]
             self.by_row = self.by_row.astype(object)
 
     def release(self, keys: list[Key]) -> np.ndarray:

@@ -33,7 +33,7 @@ class Ragged:
     @property
     def counts(self) -> np.ndarray:
         """The length of each row."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -126,11 +126,15 @@ class SDRMap(Persistent):
         cells = self._table.ravel()
         map_chunks(lambda a, b: cells[a:b].fill(0), len(cells), 0.5, self.n_threads)
 
-    def _query(self, sdr_list: Any, max_ids: int, min_hits: int = 1, n_threads: int | None = 1) -> Matches:
+    def _query(
+        self, sdr_list: Any, max_ids: int, min_hits: int, n_threads: int | None, n_ordered: int = ALL_IDS
+    ) -> Matches:
         cues = as_codes(sdr_list, self._sdr_size)
 
         def chunk(start: int, stop: int) -> Matches:
-            ends, found = recall.query(self._table, cues.bits, cues.offsets[start : stop + 1], max_ids, min_hits)
+            ends, found = recall.query(
+                self._table, cues.bits, cues.offsets[start : stop + 1], max_ids, min_hits, n_ordered
+            )
             return Matches(ends, found[0], found[1])
 
         if cues.n_codes < 2:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdrml._checks import check_fits, check_int, check_real
-from sdrml._estimator import RandomState, draw_seed
-from sdrml._matrix import Matrix, as_matrix
+from sdrml._matrix import Matrix, all_finite, readable
 from sdrml._persistent import Persistent, reads, writes
+from sdrml._seeds import RandomState, draw_seed
 from sdrml._threads import map_chunks, thread_count, uninterrupted
 from sdrml.encoders.reduction import product
-from sdrml.memory.index import Design, NeighbourIndex
+from sdrml.memory.design import Design
+from sdrml.memory.index import NeighbourIndex
 from sdrml.memory.keys import Key, KeyRing, as_keys
 from sdrml.memory.matches import Neighbours
 from sdrml.memory.sdr_map import table_bytes
@@ -19,8 +20,9 @@ from sdrml_ext import neighbours
 from sdrml_ext.rows import Rows
 
 DESIGN = Design(
-    sdr_len=16, cue_len=24, n_components=96, n_candidates=24, writes_per_slot=6, cells_per_write=2.5, residual=0.4
-)
+    sdr_len=16, cue_len=24, close_cue_len=20, n_components=96, residual=0.25, whitening=0.05, n_candidates=96,
+    writes_per_slot=6, cells_per_write=2.5,
+)  # fmt: skip
 GROWTH = 4
 BATCH_CELLS = 1 << 21  # values that are converted, and stored without interruption, at a time
 DEDUPLICATE_ROWS = 256  # rows that are compared with each other exactly
@@ -112,6 +114,8 @@ class VectorMemory(Persistent):
         """Store each row under its key. A known key is replaced, and becomes the newest."""
         keys, X = self._check_pairs(keys, X)
         step = max(BATCH_CELLS // max(X.shape[1], 128), 1)
+        if len(keys) > step:  # else the one step checks them
+            self._check_values(X)
         for start in range(0, len(keys), step):
             some, vectors = keys[start : start + step], self._unit_vectors(X, start, step)
             index = self._index_with_room(X.shape[1], len(keys) - start)
@@ -119,7 +123,7 @@ class VectorMemory(Persistent):
             if codes is None:
                 codes = index.encode(vectors, self.n_threads)[0]
             with uninterrupted():
-                self._put(list(map(self._keys.place, some)), some, vectors, codes)
+                self._put(self._keys.place_all(some), some, vectors, codes)
             index.maintain(self.n_threads)
 
     @writes
@@ -140,16 +144,18 @@ class VectorMemory(Persistent):
         """
         k, least = min(check_int("k", k, 1), max(len(self._keys.rows), 1)), _check_similarity(min_similarity)
         X = self._check_vectors(X)
-        step = max(BATCH_CELLS // max(X.shape[1], k), 1)
-        parts = []
-        for start in range(0, X.shape[0] if self._index else 0, step):
-            assert self._index
+        if not self._index or not X.shape[0]:
+            self._check_values(X)
+            return _nothing(X.shape[0])
+        step, parts = BATCH_CELLS // max(X.shape[1], k) + 1, []
+        for start in range(0, X.shape[0], step):
             vectors = self._unit_vectors(X, start, step)
-            codes, cues = self._index.encode(vectors, self.n_threads, cues=True)
+            codes, cues = self._index.encode(vectors, self.n_threads, _bound(least))
             self._searched = Encoded(vectors, codes, self._index.encoder)
-            rows, squared = self._index.search(vectors, k, self.n_threads, _bound(least), cues)
-            parts.append(_neighbours(self._keys.by_row[rows], squared, least))
-        return Neighbours.concatenate(parts) if parts else _nothing(X.shape[0])
+            found = self._index.search(vectors, k, self.n_threads, _bound(least), cues)
+            offsets, rows, similarities = neighbours.as_cosines(*found, least)
+            parts.append(Neighbours(offsets, self._keys.by_row[rows], similarities))
+        return Neighbours.concatenate(parts)
 
     @writes
     def deduplicate(self, keys: Any, X: Any, min_similarity: float = 0.9) -> Neighbours:
@@ -160,6 +166,7 @@ class VectorMemory(Persistent):
         """
         least = check_real("min_similarity", min_similarity, -1, 1)
         keys, X = self._check_pairs(keys, X)
+        self._check_values(X)
         parts: list[Neighbours] = []
         start, step = 0, DEDUPLICATE_ROWS
         while start < len(keys):
@@ -171,7 +178,7 @@ class VectorMemory(Persistent):
     def _deduplicate_some(self, keys: list[Key], vectors: np.ndarray, least: float) -> Neighbours:
         """Handle the rows up to the first one whose match an earlier row has evicted or replaced."""
         index = self._index_with_room(vectors.shape[1], len(keys))
-        codes, cues = index.encode(vectors, self.n_threads, cues=True)
+        codes, cues = index.encode(vectors, self.n_threads, _bound(least))
         rows, squared = (found[:, 0] for found in index.search(vectors, 1, self.n_threads, _bound(least), cues))
         neighbours.first_of_kind(vectors, product(vectors, vectors.T, self.n_threads), _bound(least), rows, squared)
         matched = self._keys.by_row[rows.clip(0)]
@@ -191,7 +198,10 @@ class VectorMemory(Persistent):
         index.maintain(self.n_threads)
         matched, within = matched[:n_done].astype(self._keys.by_row.dtype), rows[:n_done] < -1
         matched[within] = np.array([keys[-2 - row] for row in rows[:n_done][within]], matched.dtype)
-        return _neighbours(matched[:, None], squared[:n_done, None], least)
+        offsets, places, similarities = neighbours.as_cosines(
+            np.arange(n_done, dtype=np.int32)[:, None], squared[:n_done, None], least
+        )
+        return Neighbours(offsets, matched[places], similarities)
 
     def _put(self, rows: list[int], keys: list[Key], vectors: np.ndarray, codes: np.ndarray | None) -> None:
         assert self._index
@@ -238,21 +248,24 @@ class VectorMemory(Persistent):
             X = X if hasattr(X, "tocsr") else np.asarray(X)
             if X.ndim == 1:
                 X = X.reshape(1, -1) if X.shape[0] else np.empty((0, self.n_features or 1))
-        X = as_matrix(X, self.n_threads, min_rows=0)
+        X = readable(X, min_rows=0)
         if X.shape[1] != (self.n_features or X.shape[1]):
             raise ValueError(f"X has {X.shape[1]} features, but this memory holds vectors of {self.n_features}")
-        if (row := Rows(X).first_zero()) >= 0:
-            raise ValueError(f"X[{row}] is all zeros, so it has no direction and no cosine similarity")
         return X
 
+    def _check_values(self, X: Matrix) -> None:
+        if (row := Rows(all_finite(X, self.n_threads)).first_zero()) >= 0:
+            raise ValueError(f"X[{row}] is all zeros, so it has no direction and no cosine similarity")
+
     def _unit_vectors(self, X: Matrix, start: int, n_rows: int) -> np.ndarray:
+        """Some rows of X at length 1. If one has no direction, the error names the first such row of X."""
         rows, out = Rows(X), np.empty((min(n_rows, X.shape[0] - start), X.shape[1]), np.float32)
-
-        def chunk(a: int, b: int) -> None:
-            rows.read(start + a, out[a:b])
-            neighbours.normalize(out[a:b])
-
-        map_chunks(chunk, len(out), X.shape[1] / 2, self.n_threads)
+        if not all(
+            map_chunks(
+                lambda a, b: neighbours.read_unit(rows, start + a, out[a:b]), len(out), X.shape[1] / 2, self.n_threads
+            )
+        ):
+            self._check_values(X)
         return out
 
 
@@ -267,13 +280,6 @@ def _bound(least: float) -> float:
 
 def _take(codes: np.ndarray | None, positions: list[int]) -> np.ndarray | None:
     return None if codes is None else codes[positions]
-
-
-def _neighbours(keys: np.ndarray, squared: np.ndarray, least: float) -> Neighbours:
-    found = squared < math.inf
-    offsets = np.zeros(len(found) + 1, np.int64)
-    offsets[1:] = found.ravel().cumsum()[found.shape[1] - 1 :: found.shape[1]]
-    return Neighbours(offsets, keys[found], np.maximum(1 - squared[found] / 2, np.float32(least)))
 
 
 def _nothing(n_rows: int) -> Neighbours:

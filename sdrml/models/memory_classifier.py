@@ -1,28 +1,41 @@
 """Classify by remembering: every sample is stored once, and its nearest stored neighbours vote."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from sdrml._buffers import grown
+from sdrml._buffers import aligned_zeros, grown
 from sdrml._checks import check_int
-from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._estimator import fits
 from sdrml._matrix import Matrix, column_moments, far_offsets, kept, sample_rows, stacked, to_float32
 from sdrml._persistent import reads
+from sdrml._seeds import RandomState, draw_seed
 from sdrml._threads import map_chunks
 from sdrml.encoders.reduction import Reduction
+from sdrml.memory.design import Design
 from sdrml.memory.exact_index import ExactIndex
-from sdrml.memory.index import SCAN_ROWS, Design, NeighbourIndex
+from sdrml.memory.index import SCAN_ROWS, NeighbourIndex
 from sdrml.models.base import Classifier
 from sdrml_ext import neighbours, votes
+from sdrml_ext.rows import Rows
 
 RESCORED = Design(
-    sdr_len=12, cue_len=20, n_components=48, n_candidates=80, writes_per_slot=4, cells_per_write=4, max_sdr_size=3072
+    sdr_len=10,
+    cue_len=20,
+    n_components=48,
+    n_candidates=200,
+    writes_per_slot=8,
+    cells_per_write=2,
+    max_sdr_size=3072,
+    whitening=0,
 )
-BY_HITS = Design(sdr_len=32, cue_len=48, n_components=48, n_candidates=0, writes_per_slot=8, cells_per_write=3)
+BY_HITS = Design(
+    sdr_len=32, cue_len=48, n_components=48, n_candidates=0, writes_per_slot=8, cells_per_write=3, whitening=0
+)
 NARROW = 16  # tables of up to this many features are searched exactly, at any length
-SMALL_CELLS = 1 << 21  # values in a table that is never worth reducing
+SMALL_CELLS = 1 << 20  # values in a table that is worth neither a reduction nor a map
 EXACT_CELLS = 1 << 25  # values in the largest wide table that is searched exactly
 COMPONENTS, MORE_COMPONENTS = 47, 159  # with the height, these make whole vectors
 VIEW_HEIGHT = 0.7  # of a reduced row's typical length
@@ -30,6 +43,7 @@ ENOUGH_VARIANCE = 0.7
 REFIT_GROWTH = 1.5
 OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
 MAX_VOTERS = 512
+VOTE_CELLS = 1 << 16  # totals that `predict` holds at once
 MAX_LENGTH = 1e18  # of a row that is not reduced: squared distances must fit float32
 
 
@@ -78,16 +92,19 @@ class MemoryClassifier(Classifier):
     @reads
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most votes, of shape (n_samples,)."""
-        best = self._votes(X).argmax(axis=1)
-        return self.classes_[best]
+        labels, weights = self._votes(X)
+        step = VOTE_CELLS // len(self.classes_) + 1
+        parts = (self._totals(labels[i : i + step], weights[i : i + step]) for i in range(0, len(labels), step))
+        return self.classes_[np.concatenate([totals.argmax(axis=1) for totals in parts])]
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, of shape (n_samples, n_classes)."""
-        shares = self._votes(X).clip(0)
+        shares = self._totals(*self._votes(X)).clip(0)
         return shares / shares.sum(axis=1, keepdims=True)
 
-    def _votes(self, X: Any) -> np.ndarray:
+    def _votes(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's voters: their class numbers and their weights."""
         vectors, rows, scores = self._neighbours(X, None)
         if self._by_hits:
             rows, weights = rows.clip(0), scores.astype(np.float64) ** 2
@@ -97,10 +114,13 @@ class MemoryClassifier(Classifier):
             def blend(a: int, b: int) -> None:
                 votes.blend(self._index.vectors, vectors[a:b], rows[a:b], OWN_PENALTY, SHARED_PENALTY, weights[a:b])
 
-            map_chunks(blend, len(rows), rows.shape[1] ** 2 * (10 + vectors.shape[1] / 16), self.n_threads)
+            map_chunks(blend, len(rows), rows.shape[1] ** 2 * (2 + vectors.shape[1] / 25), self.n_threads)
+        return self._labels.take(self._sample_of_row.take(rows)), weights
+
+    def _totals(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         n_classes = len(self.classes_)
-        cells = self._labels[self._sample_of_row[rows]] + n_classes * np.arange(len(rows))[:, None]
-        shares = np.bincount(cells.ravel(), weights.ravel(), len(rows) * n_classes).reshape(-1, n_classes)
+        cells = labels + n_classes * np.arange(len(labels))[:, None]
+        shares = np.bincount(cells.ravel(), weights.ravel(), len(labels) * n_classes).reshape(-1, n_classes)
         if not weights[:, 0].all():  # a cue that recalls nothing gets the class frequencies
             shares[~shares.any(axis=1)] = np.bincount(self._labels[: self._index.n_held], minlength=n_classes)
         return shares
@@ -177,12 +197,13 @@ class MemoryClassifier(Classifier):
             self._reduction = self._reduce(X, n_components)
         # Ties go to the lower row, so rows are shuffled: else data sorted by class would favour the first.
         order = np.random.default_rng([self._seed, n_before]).permutation(X.shape[0])
-        vectors = self._embed(X).take(order, axis=0)
+        vectors = self._embed(X, order)
         if n_before == 0:
             design = (BY_HITS if self._by_hits else RESCORED)._replace(n_components=min(vectors.shape[1], 256))
             exact = not self._by_hits and not self._reduction and (wide or n_features <= NARROW)
             kind = ExactIndex if exact else NeighbourIndex
-            self._index: NeighbourIndex = kind(vectors.shape[1], design, self._seed, 0 if self._by_hits else None)
+            scan_rows = 0 if self._by_hits else max(SCAN_ROWS, SMALL_CELLS // (vectors.shape[1] + 4))
+            self._index: NeighbourIndex = kind(vectors.shape[1], design, self._seed, scan_rows)
         self._index.append(vectors, self.n_threads)
         self._sample_of_row[n_before:n_rows] = n_before + order
         if wide:
@@ -199,11 +220,27 @@ class MemoryClassifier(Classifier):
             return None
         return Reduction(X, MORE_COMPONENTS, rng, self.n_threads)
 
-    def _embed(self, X: Matrix) -> np.ndarray:
-        vectors = self._reduction.transform(X, self.n_threads) if self._reduction else to_float32(X, self.n_threads)
-        if not max(vectors.max(), -vectors.min()) * np.sqrt(vectors.shape[1]) < MAX_LENGTH:
-            raise ValueError(f"X has values too large for distances in float32; scale them to under {MAX_LENGTH:g}")
-        if self._reduction:  # onto a sphere, as seen from off the plane, so that length still counts
-            vectors = np.hstack([vectors, np.full((len(vectors), 1), VIEW_HEIGHT, np.float32)])
-            neighbours.normalize(vectors)
-        return vectors
+    def _embed(self, X: Matrix, order: np.ndarray | None = None) -> np.ndarray:
+        """The rows as the index holds them; with `order`, row order[i] comes i-th."""
+        reduction = self._reduction
+        rows = Rows(X, reduction.shift if reduction else None)
+        out = aligned_zeros((rows.n_rows, reduction.n_components + 1 if reduction else rows.n_features))
+        if order is not None:
+            places = np.empty_like(order)
+            places[order] = np.arange(len(order))
+
+        def chunk(start: int, stop: int) -> None:
+            part = out[start:stop] if order is None else np.empty_like(out[start:stop])
+            if reduction:
+                part[:, :-1], part[:, -1] = reduction.project(rows, start, stop), VIEW_HEIGHT
+            else:
+                rows.read(start, part)
+            if not max(part.max(), -part.min()) * math.sqrt(part.shape[1]) < MAX_LENGTH:
+                raise ValueError(f"X has values too large for distances in float32; scale them to under {MAX_LENGTH:g}")
+            if reduction:  # onto a sphere, as seen from off the plane, so that length still counts
+                neighbours.read_unit(Rows(part), 0, part)
+            if order is not None:
+                out[places[start:stop]] = part
+
+        map_chunks(chunk, len(out), 4 * out.shape[1] + (reduction.row_work(X) if reduction else 0), self.n_threads)
+        return out

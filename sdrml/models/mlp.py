@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from sdrml._checks import check_int, check_real
-from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._estimator import fits
 from sdrml._matrix import Matrix, stacked
 from sdrml._persistent import reads
+from sdrml._seeds import RandomState, draw_seed
 from sdrml.models.base import Classifier
 from sdrml.models.network_model import NetworkModel, scaling
 from sdrml.optim import Network, Optimizer, SoftmaxCrossEntropy

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.utils import Tags
 
 from sdrml._checks import check_choice, check_int
-from sdrml._estimator import RandomState, draw_seed, fits
+from sdrml._estimator import fits
 from sdrml._files import StrPath
 from sdrml._persistent import reads
 from sdrml._queries import Queries, Ranking, order_keys, query_numbers
+from sdrml._seeds import RandomState, draw_seed
 from sdrml.metrics import ndcg
 from sdrml.models.network_model import NetworkModel
 from sdrml.optim import Optimizer, PairwiseLogistic

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sdrml_ext import expansion, fingerprints, linalg, neighbours, topk, votes
+from sdrml_ext import expansion, fingerprints, linalg, neighbours, scan, topk, votes
 from sdrml_ext.rows import Rows
 
 SIZES = st.sampled_from([1, 2, 3, 5, 7, 8, 15, 16, 17, 33, 97, 112, 200, 300])
@@ -94,19 +94,43 @@ def test_scan_and_rescore(rng, n, m, d, k, bounded):
     nearest = np.sort(exact)[:, :k]
     expected = np.where(nearest < np.inf, np.argsort(exact, kind="stable")[:, :k], -1)
     scanned, rows, squared = np.empty((m, k), "i"), np.empty((m, k), "i"), np.empty((m, k), "f")
-    neighbours.scan(vectors, held, 0, queries, bound, scanned)
+    scan.nearest(vectors, held, 0, n, queries, bound, scanned, squared)
     np.testing.assert_array_equal(scanned, expected)
+    np.testing.assert_array_equal(squared, nearest)
     everything = np.tile(rng.permutation(n), m).astype("i")
     neighbours.rescore(vectors, held, queries, np.arange(m + 1) * n, everything, scanned, bound, rows, squared)
     np.testing.assert_array_equal(rows, expected)
     np.testing.assert_array_equal(squared, nearest)
 
 
+@pytest.mark.parametrize(("d", "k"), [(5, 3), (40, 20), (130, 1), (384, 4)])
+def test_screening_by_heads_loses_nothing_in_any_batch(rng, d, k):
+    vectors = (rng.standard_normal((9000, d)) / np.arange(1, d + 1)).astype("f")
+    queries, held = vectors[:35] + np.float32(0.01), (rng.random(9000) < 0.9).astype("B")
+    found = [(np.empty((35, k), "i"), np.empty((35, k), "f")) for _ in range(3)]
+    scan.nearest(vectors, held, 0, 9000, queries, np.inf, *found[0])
+    for i in range(35):
+        scan.nearest(vectors, held, 0, 9000, queries[i : i + 1], np.inf, *(part[i : i + 1] for part in found[1]))
+    everything, none = np.tile(np.arange(9000, dtype="i"), 35), np.full((35, 1), -1, "i")
+    neighbours.rescore(vectors, held, queries, np.arange(36) * 9000, everything, none, np.inf, *found[2])
+    np.testing.assert_array_equal(found[0], found[2])
+    np.testing.assert_array_equal(found[1], found[2])
+
+
+@given(SEEDS, SIZES, SIZES)
+def test_as_cosines(rng, m, k):
+    rows, squared = rng.integers(0, 99, (m, k), "i"), np.sort(rng.choice([0, 0.5, 3, np.inf], (m, k)).astype("f"))
+    ends, found, cosines = neighbours.as_cosines(rows, squared, -0.25)
+    np.testing.assert_array_equal(np.diff(ends), np.isfinite(squared).sum(axis=1))
+    np.testing.assert_array_equal(found, rows[np.isfinite(squared)])
+    np.testing.assert_array_equal(cosines, np.maximum(1 - squared[np.isfinite(squared)] / 2, -0.25))
+
+
 @given(SEEDS, SIZES)
 def test_normalize_and_first_of_kind(rng, d):
     raw = rng.standard_normal((8, d), "f")[rng.integers(0, 8, 30)] * rng.choice([1e-20, 1, 1e20], (30, 1)).astype("f")
-    vectors = raw.copy()
-    neighbours.normalize(vectors)
+    vectors = np.empty_like(raw)
+    assert neighbours.read_unit(Rows(raw), 0, vectors)
     np.testing.assert_allclose(vectors, twins.unit(raw), atol=1e-6)
     rows, squared = np.full(30, -1, "i"), np.full(30, np.inf, "f")
     neighbours.first_of_kind(vectors, vectors @ vectors.T, 1e-9, rows, squared)
@@ -129,8 +153,8 @@ def test_fingerprints_list_equal_rows_newest_first(rng, n_buckets):
 
 @given(SEEDS, SIZES, st.integers(1, 25))
 def test_blend(rng, d, k):
-    vectors, queries = rng.standard_normal((30, d), "f"), rng.standard_normal((3, d), "f")
-    rows, weights = rng.integers(0, 30, (3, k), "i"), np.empty((3, k))
+    vectors, queries = rng.standard_normal((30, d), "f"), rng.standard_normal((11, d), "f")
+    rows, weights = rng.integers(0, 30, (11, k), "i"), np.empty((11, k))
     votes.blend(vectors, queries, rows, 0.3, 0.1, weights)
     for offsets, found in zip(vectors[rows] - queries[:, None], weights, strict=True):
         squared = (offsets**2).sum(axis=1)

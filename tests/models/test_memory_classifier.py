@@ -56,7 +56,7 @@ def test_kneighbors_is_exact_on_few_features(rng):
 
 
 def test_kneighbors_fills_rows_that_the_map_cannot(mnist):
-    indices = MemoryClassifier().fit(mnist[0][:20_000], mnist[1][:20_000]).kneighbors(mnist[2][:20], 600, False)
+    indices = MemoryClassifier().fit(mnist[0][:30_000], mnist[1][:30_000]).kneighbors(mnist[2][:20], 600, False)
     assert indices.min() >= 0 and all(len(set(row)) == 600 for row in indices)
 
 
