@@ -40,6 +40,7 @@ def packed(save, *arrays, **named):
 SEEDS = {
     "letor": [b"2 qid:7 1:0.5 3:-3e2 #docid = A inc = 1\n0 qid:8 2:NULL 1:4\n1 qid:7 2000:1 # c\n"],
     "csv": [b"label,a,b\n1,2,3\n4,5,6.5\n7,8,9\n", b'Title\n\n"x";"y";kind\n1,5;2;cat\n3;4;dog\n', b"1 2 3\n4 5 6\n"],
+    "pixels": [b"5,0,255,3\n0,7,0,9\n4,1,2,0\n" * 3, b"a;b;kind\n" + b"1;20;cat\n3;4;dog\n" * 4],
     "bitmaps": [b"head = 1\n\n" + (b"01" * 16 + b"\n") * 32 + b" 7\n"],
     "idx": [b"\0\0\x08\x03\0\0\0\2\0\0\0\2\0\0\0\2abcdefgh", b"\0\0\x0d\x02\0\0\0\1\0\0\0\2abcdefgh"],
     "numpy": [packed(np.save, np.eye(3)), packed(np.savez_compressed, X=np.eye(3), y=np.arange(3))],
@@ -111,9 +112,7 @@ def main(seconds=600, *targets):
                 try:
                     try_one(target, Path(scratch, "case"), rng)
                 except (Exception, TookTooLong) as error:
-                    frame = [frame for frame in traceback.extract_tb(error.__traceback__) if "sdrml" in frame.filename][
-                        -1
-                    ]
+                    *_, frame = (each for each in traceback.extract_tb(error.__traceback__) if "sdrml" in each.filename)
                     if (name := f"{target}-{type(error).__name__}-{frame.name}-{frame.lineno}") not in findings:
                         findings.add(name)
                         (folder / name).write_bytes(Path(scratch, "case").read_bytes())

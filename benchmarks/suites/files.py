@@ -13,13 +13,16 @@ from benchmarks.harness import Bench, Job
 from sdrml.datasets import read_samples
 
 LOAD = "import numpy as np, sys; A = np.loadtxt(sys.argv[1], 'B', delimiter=','); X, y = A[:, 1:], A[:, 0]; "
+SAVE = "; import joblib; joblib.dump(model, sys.argv[2])"
 SCRIPTS = {
-    "memory": "from benchmarks.peers import faiss_classifier; faiss_classifier(X, y, X[:1])",
-    "naive-bayes": "from sklearn.naive_bayes import BernoulliNB; BernoulliNB().fit(X, y)",
+    "memory": "import faiss; X = X.astype('f'); "
+    "model = faiss.index_factory(784, f'PCA48,IVF{min(256, len(X) // 40)},Flat'); "
+    "model.train(X); model.add(X); faiss.write_index(model, sys.argv[2])",
+    "naive-bayes": "from sklearn.naive_bayes import BernoulliNB; model = BernoulliNB().fit(X, y)",
     "perceptron": "from sklearn.linear_model import Perceptron; "
-    "Perceptron(max_iter=20, tol=None, n_jobs=2).fit(X.astype('f'), y)",
+    "model = Perceptron(max_iter=20, tol=None, n_jobs=2).fit(X.astype('f'), y)",
     "mlp": "from sklearn.neural_network import MLPClassifier; "
-    "MLPClassifier((200, 100), max_iter=10).fit(X / np.float32(255), y)",
+    "model = MLPClassifier((200, 100), max_iter=10).fit(X / np.float32(255), y)",
 }
 DEDUP = """import faiss, numpy as np, sys
 X = np.load(sys.argv[1])
@@ -55,7 +58,8 @@ def run(bench: Bench) -> None:
         bench.at_most("`sdrml --help`, seconds", bench.time(python("-m", "sdrml", "--help"))["seconds"], 0.3, ".2f")
         for model, script in list(SCRIPTS.items())[: bench.size(4)]:
             ours = python("-m", "sdrml", "train", model, csv, "-o", saved)
-            bench.race(f"`sdrml train {model}` on that CSV", ours, {"a script": python("-c", LOAD + script, csv)})
+            theirs = python("-c", LOAD + script + SAVE * (model != "memory"), csv, saved)
+            bench.race(f"`sdrml train {model}` on that CSV", ours, {"a script": theirs})
         np.save(vectors, clustered_vectors(bench.size(100_000)))
         bench.race(
             "`sdrml dedup` on 100k vectors",

@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that --help is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -52,4 +53,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and little garbage: collecting during them, and at exit, costs a fifth of a short run.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,4 +1,4 @@
-"""Read the rows of a CSV file whose layout is known. Arrow does the parsing."""
+"""Read the rows of a CSV file whose layout is known."""
 
 import re
 from collections import Counter
@@ -9,6 +9,7 @@ import numpy as np
 from sdrml._files import StrPath
 from sdrml.datasets.source import ReadError, Samples, check_size, map_blocks
 from sdrml.datasets.table_layout import Layout, rows_of
+from sdrml_ext import pixels
 
 PLAIN_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 
@@ -40,41 +41,43 @@ class BlockParser:
         self.keys = [str(i) for i in range(len(layout.columns))]
         named = layout.names or [""] * len(self.keys)
         self.padding = [i for i, cells in enumerate(layout.columns) if not (any(cells) or named[i] or i in features)]
+        self.places = np.full(len(self.keys), -1, np.int32)
+        self.places[features] = np.arange(len(features))
 
     def parse(self, text: bytes, first_line: int) -> tuple[np.ndarray, list[str], int]:
-        import pyarrow as pa
-
-        # Arrow would read 0x10 as a whole number.
-        for kind in [pa.float64()] if b"x" in text or b"X" in text else [pa.uint8(), pa.float64()]:
-            try:
-                table = self._read(text, kind)
-            except pa.ArrowInvalid:
-                continue
-            if not table.num_rows:
-                return np.zeros((0, 0), np.uint8), [], first_line
-            X = table.select(self.features).combine_chunks().to_batches()[0].to_tensor().to_numpy()
-            labels = self._texts(table, self.label)
-            padded = any(any(self._texts(table, i)) for i in self.padding)
-            if (
-                (kind == pa.uint8() or np.isfinite(X).all())
-                and all(label and label[0] != '"' for label in labels)
-                and not padded
-            ):
-                return _narrowed(X), labels, first_line
-            break
+        for attempt in (self._parse_bytes, self._parse_floats):
+            if (block := attempt(text)) and all(label and label[0] != '"' for label in block[1]):
+                return *block, first_line
         return *self._parse_untidy(text, first_line), first_line
 
-    def _read(self, text: bytes, kind: Any) -> Any:
+    def _parse_bytes(self, text: bytes) -> tuple[np.ndarray, list[str]] | None:
+        if self.padding or self.label in self.features or np.count_nonzero(self.places >= 0) < len(self.features):
+            return None
+        found = pixels.parse(text, ord(self.layout.delimiter), self.places, -1 if self.label is None else self.label)
+        if found is None:
+            return None
+        return found[0], [] if self.label is None else [text[a:b].decode().strip() for a, b in found[1].tolist()]
+
+    def _parse_floats(self, text: bytes) -> tuple[np.ndarray, list[str]] | None:
         import pyarrow as pa
         from pyarrow import csv
 
-        types = dict.fromkeys(self.keys, pa.string()) | {self.keys[i]: kind for i in self.features}
-        return csv.read_csv(
-            pa.BufferReader(text),
-            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self.keys),
-            csv.ParseOptions(delimiter=self.layout.delimiter),
-            csv.ConvertOptions(column_types=types, null_values=[], decimal_point=self.layout.decimal),
-        )
+        types = dict.fromkeys(self.keys, pa.string()) | {self.keys[i]: pa.float64() for i in self.features}
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(text),
+                csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self.keys),
+                csv.ParseOptions(delimiter=self.layout.delimiter),
+                csv.ConvertOptions(column_types=types, null_values=[], decimal_point=self.layout.decimal),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if not table.num_rows:
+            return np.zeros((0, 0), np.uint8), []
+        X = table.select(self.features).combine_chunks().to_batches()[0].to_tensor().to_numpy()
+        if not np.isfinite(X).all() or any(any(self._texts(table, i)) for i in self.padding):
+            return None
+        return _narrowed(X), self._texts(table, self.label)
 
     def _texts(self, table: Any, column: int | None) -> list[str]:
         return [] if column is None else [cell.strip() for cell in table.column(column).to_pylist()]
@@ -111,7 +114,7 @@ class BlockParser:
 
 
 def _narrowed(X: np.ndarray) -> np.ndarray:
-    if X.dtype == np.uint8 or not all(((part >= 0) & (part <= 255) & (part % 1 == 0)).all() for part in (X[:1], X)):
+    if not all(((part >= 0) & (part <= 255) & (part == np.floor(part))).all() for part in (X[:1], X)):
         return X
     return X.astype(np.uint8)
 

@@ -2,9 +2,13 @@ import gzip
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sdrml.datasets import ReadError, read_samples
+from sdrml_ext import pixels
 
+CELLS = ["0", "7", "007", "255"] * 6 + ["256", "4294967297", "", "-1", "1.0", " 1", '"1"', "é"]
 PLAIN = "5,0,255,3\n0,7,0,9\n4,1,2,0\n"
 X = [[0, 255, 3], [7, 0, 9], [1, 2, 0]]
 
@@ -79,6 +83,17 @@ def test_a_file_with_no_labels_keeps_every_column(read):
 def test_columns_by_name(read):
     assert read("id,c,a,b\nx,3,1,2\n", columns=["a", "b", "c"]).X.tolist() == [[1, 2, 3]]
     assert read("id,label,a\nx,3,1\n", ignore=["id"]).feature_names == ["a"]
+
+
+@given(st.lists(st.lists(st.sampled_from(CELLS), min_size=3, max_size=3), min_size=1, max_size=3))
+def test_the_byte_parser_agrees_with_python_or_declines(rows):
+    text = "".join(",".join(row) + "\n" for row in rows).encode()
+    found = pixels.parse(text, ord(","), np.array([1, -1, 0], np.int32), 1)
+    plain = all(cell.isdecimal() and int(cell) < 256 for row in rows for cell in row[::2]) and b'"' not in text
+    assert (found is not None) == plain
+    if plain:
+        assert found[0].tolist() == [[int(row[2]), int(row[0])] for row in rows]
+        assert [text[start:stop].decode() for start, stop in found[1]] == [row[1] for row in rows]
 
 
 def test_decimal_commas_and_late_floats(read, monkeypatch):

@@ -1,0 +1,3 @@
+import numpy as np
+
+def parse(text: bytes, delimiter: int, places: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray] | None: ...
