@@ -11,7 +11,7 @@ cdef struct Dense:
 cdef void activate(int activation, float* values, intp n) noexcept nogil
 cdef void through_activation(int activation, const float* outputs, float scale, float* deltas, intp n) noexcept nogil
 cdef void drop_out(float* values, intp n, float share, u32 seed, u32 first) noexcept nogil
-cdef void dense_forward(Dense layer, const float* inputs, intp m, float* outputs) noexcept nogil
+cdef void dense_forward(Dense layer, const float* inputs, intp m, intp start, intp stop, float* out) noexcept nogil
 cdef void dense_backward(Dense layer, const float* deltas, intp m, float* out, float* scratch) noexcept nogil
 cdef void weight_gradient(Dense layer, const float* inputs, const float* deltas, intp m, intp first, intp n_rows,
                           float* out) noexcept nogil

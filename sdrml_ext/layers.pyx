@@ -41,9 +41,11 @@ cdef void drop_out(float* values, intp n, float share, u32 seed, u32 first) noex
         values[i] = values[i] * scale if mix32((first + <u32>i) * <u32>0x9E3779B1U ^ seed) >= bound else 0
 
 
-cdef void dense_forward(Dense layer, const float* inputs, intp m, float* outputs) noexcept nogil:
-    matmul(outputs, layer.n_out, layer.weights + layer.n_in * layer.n_out, strided(inputs, layer.n_in, 1),
-           strided(layer.weights, layer.n_out, 1), m, layer.n_out, layer.n_in)
+cdef void dense_forward(Dense layer, const float* inputs, intp m, intp start, intp stop, float* out) noexcept nogil:
+    """What inputs start..stop add to the outputs. The bias goes with input 0."""
+    matmul(out, layer.n_out, NULL if start else layer.weights + layer.n_in * layer.n_out,
+           strided(inputs + start, layer.n_in, 1), strided(layer.weights + start * layer.n_out, layer.n_out, 1),
+           m, layer.n_out, stop - start)
 
 
 cdef void dense_backward(Dense layer, const float* deltas, intp m, float* out, float* scratch) noexcept nogil:
@@ -74,7 +76,7 @@ cdef Dense checked(const float[::1] parameters, const float[:, ::1] inputs, cons
 def forward_dense(const float[::1] parameters, const float[:, ::1] inputs, float[:, ::1] outputs):
     cdef Dense layer = checked(parameters, inputs, outputs)
     with nogil:
-        dense_forward(layer, &inputs[0, 0], inputs.shape[0], &outputs[0, 0])
+        dense_forward(layer, &inputs[0, 0], inputs.shape[0], 0, layer.n_in, &outputs[0, 0])
 
 
 def backward_dense(const float[::1] parameters, const float[:, ::1] inputs, const float[:, ::1] deltas,

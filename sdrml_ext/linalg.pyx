@@ -8,8 +8,8 @@ not promise that, and its calls cost too much for the small products of a traini
 from libc.string cimport memcpy, memset
 
 from sdrml_ext.simd cimport (
-    LANES, compress, compress_positions, i32, intp, mask_nonzero, prefetch, require, transpose_4x4, vf, vf_all,
-    vf_fma, vf_load, vf_store, vf_sum,
+    LANES, as_base, compress, compress_positions, i32, intp, mask_nonzero, prefetch, require, transpose_4x4, vf,
+    vf_all, vf_fma, vf_load, vf_store, vf_sum,
 )
 
 cdef enum:
@@ -31,7 +31,7 @@ cdef inline void sum_span(float* out, const float* start, Terms row, const float
     for v in range(n_vectors):
         total[v] = vf_load(start + (v * LANES if v < n_vectors - 1 else last)) if start else vf_all(0)
     for j in range(row.n):
-        source = weights + (row.positions[j] if row.positions else j) * step
+        source = as_base(weights + (row.positions[j] if row.positions else j) * step)
         value = vf_all(row.values[j])
         for v in range(n_vectors):
             total[v] = vf_fma(value, vf_load(source + (v * LANES if v < n_vectors - 1 else last)), total[v])

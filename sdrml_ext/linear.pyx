@@ -3,16 +3,44 @@
 Weights may have more columns than there are classes; the spare ones make whole vectors.
 """
 
+cimport cython
+
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.linalg cimport Terms, sum_rows, terms
 from sdrml_ext.losses cimport best_class, softmax
 from sdrml_ext.rows cimport Rows
-from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf_all, vf_fma, vf_load, vf_store
+from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf, vf_add, vf_all, vf_fma, vf_load, vf_store
 
 cdef enum:
     AHEAD = 2  # samples between a prefetch and its use
+    NARROW = 16  # columns so few that one running sum would wait on itself
+    CHAINS = 4
 
 
+cdef inline void score(float* out, Terms x, const float* weights, intp n_features, intp width) noexcept nogil:
+    """The bias, which follows the features' rows, plus the sum of value * weights[position]."""
+    cdef vf totals[CHAINS][4]  # a vector has 4 lanes or more
+    cdef float bulk[NARROW]
+    cdef intp j, chain, v, whole = x.n - x.n % CHAINS
+    cdef const float* bias = weights + n_features * width
+    if width != NARROW:
+        sum_rows(out, bias, x, weights, width, width)
+        return
+    for chain in range(CHAINS):
+        for v in range(NARROW // LANES):
+            totals[chain][v] = vf_all(0) if chain else vf_load(bias + v * LANES)
+    for j from 0 <= j < whole by CHAINS:
+        for chain in range(CHAINS):
+            for v in range(NARROW // LANES):
+                totals[chain][v] = vf_fma(vf_all(x.values[j + chain]),
+                                          vf_load(weights + <intp>x.positions[j + chain] * NARROW + v * LANES),
+                                          totals[chain][v])
+    for v in range(NARROW // LANES):
+        vf_store(bulk + v * LANES, vf_add(vf_add(totals[0][v], totals[1][v]), vf_add(totals[2][v], totals[3][v])))
+    sum_rows(out, bulk, terms(x.positions + whole, x.values + whole, x.n - whole), weights, width, width)
+
+
+@cython.final
 cdef class Samples:
     """Labelled rows, read one at a time as their nonzero terms."""
 
@@ -26,6 +54,7 @@ cdef class Samples:
 
     def __cinit__(self, Rows rows not None, const i32[::1] labels, intp n_classes):
         self.arena, self.rows, self.labels, self.n_classes = Arena(), rows, labels, n_classes
+        cdef intp i
         require(labels.shape[0] == rows.n_rows and n_classes > 0)
         for i in range(labels.shape[0]):
             require(0 <= labels[i] < n_classes)
@@ -33,7 +62,7 @@ cdef class Samples:
         self.values = <float*>self.arena.take(rows.longest * sizeof(float))
         self.scratch = <float*>self.arena.take(rows.longest * sizeof(float))
 
-    cdef Terms read(self, const i64[::1] order, intp i) noexcept nogil:
+    cdef inline Terms read(self, const i64[::1] order, intp i) noexcept nogil:
         if i + AHEAD < order.shape[0]:
             self.rows.fetch(order[i + AHEAD])
         return terms(self.positions, self.values, self.rows.sparse(order[i], self.positions, self.values, self.scratch))
@@ -46,15 +75,23 @@ cdef class Samples:
 
     def count(self, const i64[::1] order, double[:, ::1] counts):
         """Add each of these samples to its class's row of `counts`."""
-        cdef intp i, j
+        cdef intp i, j, n_features = self.rows.n_features
+        cdef float* values = self.values
         cdef Terms x
         cdef double* total
         self.check(order, counts.shape[1] + 1, counts.shape[0])
         with nogil:
             for i in range(order.shape[0]):
-                x, total = self.read(order, i), &counts[self.labels[order[i]], 0]
-                for j in range(x.n):
-                    total[x.positions[j]] += x.values[j]
+                total = &counts[self.labels[order[i]], 0]
+                if self.rows.is_sparse:
+                    x = self.read(order, i)
+                    for j in range(x.n):
+                        total[x.positions[j]] += x.values[j]
+                else:
+                    self.rows.fetch(order[min(i + AHEAD, order.shape[0] - 1)])
+                    self.rows.dense(order[i], values)
+                    for j in range(n_features):
+                        total[j] += values[j]
 
     def perceptron(self, const i64[::1] order, float[:, ::1] weights, double[:, ::1] lag, float rate, bint bias,
                    i64 n_seen):
@@ -73,7 +110,7 @@ cdef class Samples:
         with nogil:
             for i in range(order.shape[0]):
                 x, label = self.read(order, i), self.labels[order[i]]
-                sum_rows(scores, &weights[last, 0], x, &weights[0, 0], width, width)
+                score(scores, x, &weights[0, 0], last, width)
                 guess = best_class(scores, self.n_classes)
                 n_right += guess == label
                 for j in range(0 if guess == label else x.n + bias):
@@ -97,7 +134,7 @@ cdef class Samples:
         with nogil:
             for i in range(order.shape[0]):
                 x, label = self.read(order, i), self.labels[order[i]]
-                sum_rows(change, NULL, x, &weights[0, 0], width, width)
+                score(change, x, &weights[0, 0], self.rows.n_features, width)
                 guess = best_class(change, self.n_classes)
                 n_right += guess == label
                 softmax(change, self.n_classes, change[guess], change)

@@ -60,6 +60,7 @@ cdef class Rows:
     """
 
     def __cinit__(self, X, shift=None, scale=None, threshold=None):
+        cdef intp row
         self.n_rows, self.n_features = X.shape
         self.kind = KINDS[X.dtype]
         self.is_sparse = not isinstance(X, np.ndarray)
@@ -125,24 +126,32 @@ cdef class Rows:
                 out[i] *= scale[i]
 
     cdef intp sparse(self, intp row, i32* positions, float* values, float* scratch) noexcept nogil:
-        """List a row's nonzero, or stored, values in order, and count them. Each buffer has room for `longest`."""
+        """List a row's nonzero values in order, and count them. Each buffer has room for `longest`."""
         if not self.is_sparse or self.shifted:
             self.dense(row, scratch)
             return nonzeros(scratch, self.n_features, positions, values)
         cdef intp i, first = self.indptr[row], n = self.indptr[row + 1] - first, step = self.buffer.strides[0]
+        cdef i32 n_kept = 0
         self.convert(<const char*>self.buffer.buf + first * step, step, n, values, False)
         if n:
             memcpy(positions, &self.indices[first], n * sizeof(i32))
         for i in range(n if self.scaled else 0):
             values[i] *= self.scale[positions[i]]
-        return n
+        for i in range(n):
+            n_kept += values[i] != 0
+        if n_kept < n:  # stored zeros go, so that a sparse matrix lists what its dense twin does
+            n_kept = 0
+            for i in range(n):
+                positions[n_kept], values[n_kept] = positions[i], values[i]
+                n_kept += values[n_kept] != 0
+        return n_kept
 
     cdef void fetch(self, intp row) noexcept nogil:
         """Start loading a row that will soon be read."""
         cdef intp i
         cdef intp first = self.indptr[row] if self.is_sparse else row
         cdef intp n = self.indptr[row + 1] - first if self.is_sparse else self.n_features
-        for i in range(0, min(n * self.buffer.itemsize, 1024), 64):
+        for i in range(0, min(n * self.buffer.itemsize, 4096), 64):
             prefetch(<const char*>self.buffer.buf + first * self.buffer.strides[0] + i)
         for i in range(0, min(n, 256) if self.is_sparse else 0, 16):
             prefetch(&self.indices[first + i])

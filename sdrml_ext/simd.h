@@ -200,4 +200,12 @@ PRIMITIVE unsigned flush_subnormals(void) { unsigned mode = _mm_getcsr(); _mm_se
 #define restore_subnormals(mode) ((void)(mode))
 #endif
 
+/* Make the compiler address from p. Else GCC keeps a register for each offset from it, and runs out. */
+PRIMITIVE const float* as_base(const float* p) {
+#ifdef __GNUC__
+    __asm__("" : "+r"(p));
+#endif
+    return p;
+}
+
 #endif

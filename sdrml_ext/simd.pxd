@@ -31,6 +31,7 @@ cdef extern from "simd.h" nogil:
     void compress_positions(i32* out, i32 first, unsigned mask)
     int count_lanes(unsigned mask)
     void transpose_4x4(float* out, intp out_step, const float* p, intp step)
+    const float* as_base(const float* p)
     void prefetch(const void* address)
     i32 float_bits(float x)
     float bits_float(i32 bits)

@@ -4,7 +4,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport fabsf
 
 from sdrml_ext.layers cimport activate, dense_forward, drop_out
-from sdrml_ext.linalg cimport nonzeros, sum_rows, terms
+from sdrml_ext.linalg cimport nonzeros, sum_rows
 from sdrml_ext.simd cimport LANES, flush_subnormals, require, restore_subnormals
 
 cdef enum:
@@ -59,22 +59,30 @@ cdef class Stack:
         else:
             self.rows.dense(row, stage.inputs + sample * stage.layer.n_in)
 
-    cdef void forward(self, intp first, intp m, float dropout, u32 seed) noexcept nogil:
-        """Run m loaded samples of the batch, from `first` on, through every layer."""
+    cdef void multiply(self, intp s, intp first, intp m, intp start, intp stop, float* out) noexcept nogil:
+        """Write what inputs start..stop add to a stage's sums, for m samples. The bias goes with input 0."""
+        cdef Stage* stage = self.stages + s
+        cdef intp i, n_out = stage.layer.n_out
+        if not stage.sparse:
+            dense_forward(stage.layer, stage.inputs + first * stage.layer.n_in, m, start, stop, out)
+            return
+        cdef const float* bias = NULL if start else stage.layer.weights + stage.layer.n_in * n_out
+        for i in range(m):
+            sum_rows(out + i * n_out, bias, terms_within(stage, first + i, start, stop), stage.layer.weights, n_out,
+                     n_out)
+
+    cdef void forward(self, intp first, intp m, bint begun, float dropout, u32 seed) noexcept nogil:
+        """Run m loaded samples, from `first` on, through every layer. If `begun`, the first has its sums already."""
         cdef intp s, i, at, n_in, n_out
         cdef Stage* stage
         for s in range(self.n_stages):
             stage = self.stages + s
             n_in, n_out = stage.layer.n_in, stage.layer.n_out
-            for i in range(first, first + m if stage.sparse else first):
+            for i in range(first, first + m if s and stage.sparse else first):
                 at = i * stage.room
-                if s:
-                    stage.n_terms[i] = nonzeros(stage.inputs + i * n_in, n_in, stage.positions + at, stage.values + at)
-                sum_rows(stage.outputs + i * n_out, stage.layer.weights + n_in * n_out,
-                         terms(stage.positions + at, stage.values + at, stage.n_terms[i]),
-                         stage.layer.weights, n_out, n_out)
-            if not stage.sparse:
-                dense_forward(stage.layer, stage.inputs + first * n_in, m, stage.outputs + first * n_out)
+                stage.n_terms[i] = nonzeros(stage.inputs + i * n_in, n_in, stage.positions + at, stage.values + at)
+            if s or not begun:
+                self.multiply(s, first, m, 0, n_in, stage.outputs + first * n_out)
             activate(stage.activation, stage.outputs + first * n_out, m * n_out)
             if dropout and s < self.n_stages - 1:
                 drop_out(stage.outputs + first * n_out, m * n_out, dropout, stage_seed(seed, s), <u32>(first * n_out))
@@ -94,7 +102,7 @@ cdef class Stack:
                 m = min(self.batch_size, out.shape[0] - done)
                 for i in range(m):
                     self.load(i, start + done + i, scratch)
-                self.forward(0, m, 0, 0)
+                self.forward(0, m, False, 0, 0)
                 target = &out[done, 0]
                 for i in range(m * width):
                     target[i] = last.outputs[i]

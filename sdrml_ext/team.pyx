@@ -1,5 +1,8 @@
 """Share steps of a few microseconds between threads of the pool, which wait by spinning."""
 
+from sdrml_ext.simd cimport flush_subnormals, restore_subnormals
+
+
 cdef extern from * nogil:
     """
     #if defined(_WIN32)
@@ -33,11 +36,16 @@ cdef class Team:
     """The leader calls `run`; helpers call `serve`. The leader does any part that no helper has
     claimed, so a helper that is late, or never starts, costs only its share of the speed."""
 
+    cdef void do(self, int part) noexcept nogil:
+        cdef unsigned mode = flush_subnormals()
+        self.task(self.context, part)
+        restore_subnormals(mode)
+
     cdef bint work(self) noexcept nogil:
         cdef long part = atomic_get(&self.unclaimed)
         if part == 0 or not atomic_swap_if(&self.unclaimed, part, part - 1):
             return False
-        self.task(self.context, <int>part)
+        self.do(<int>part)
         atomic_decrement(&self.unfinished)
         return True
 
@@ -47,7 +55,7 @@ cdef class Team:
         self.task, self.context = task, context
         atomic_set(&self.unfinished, n_parts - 1)
         atomic_set(&self.unclaimed, n_parts - 1)
-        task(context, 0)
+        self.do(0)
         while atomic_get(&self.unfinished):
             spins += not self.work()
             if spins % SPINS == SPINS - 1:

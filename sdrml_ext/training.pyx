@@ -1,8 +1,10 @@
 """Train a Stack: many steps per call, each shared by a team of threads.
 
-A step has two phases. In the first, each part takes some samples forward and their deltas back.
-In the second, each part takes some rows of every layer's weights, sums their gradient over the
-whole batch and updates them while it is in cache. No sum is split, so the parts do not affect the result.
+First each part takes some samples forward and their deltas back. Then each part takes some rows of
+every layer's weights, sums their gradient over the whole batch and updates them while it is in cache.
+
+A large first layer also goes forward by slices of its rows, so that its weights stay with the core that
+updates them. The slices depend on the shape alone and no other sum is split, so the parts do not affect the result.
 """
 
 cimport cython
@@ -10,12 +12,12 @@ from libc.string cimport memset
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.layers cimport RELU, bias_gradient, dense_backward, drop_out, through_activation, weight_gradient
-from sdrml_ext.linalg cimport dot, sum_rows, terms
+from sdrml_ext.linalg cimport Terms, dot, sum_rows, terms
 from sdrml_ext.losses cimport Loss, group_size, loss_scratch_bytes, member
 from sdrml_ext.rows cimport Rows
-from sdrml_ext.simd cimport flush_subnormals, i32, i64, intp, mix32, require, restore_subnormals, u32
-from sdrml_ext.stack cimport Stack, Stage, stage_seed
-from sdrml_ext.team cimport Team
+from sdrml_ext.simd cimport i32, i64, intp, mix32, require, u32
+from sdrml_ext.stack cimport Stack, Stage, stage_seed, terms_within
+from sdrml_ext.team cimport Task, Team
 from sdrml_ext.update cimport Rule, Step, apply_step, begin_step, ignores_zeros
 
 cdef enum:
@@ -24,19 +26,16 @@ cdef enum:
 cdef struct Scratch:
     float* floats
     void* loss
-    intp* spans  # per sample, the first and last of its terms that fall in a part's rows
+    Terms* spans  # per sample, its terms that fall in a part's rows
     i32* ends  # the batch by columns: each input's samples and values
     i32* samples
     float* values
 
 
-cdef inline intp first_at_least(const i32* positions, intp n, intp bound) noexcept nogil:
-    cdef intp half, low = 0
-    while n:
-        half = n >> 1
-        low += (n - half) * (positions[low + half] < bound)
-        n = half
-    return low
+cdef intp count_slices(intp n_in, intp n_out, intp batch_size) noexcept:
+    if batch_size <= 2 or n_in < 256 or n_in * n_out < 1 << 15:
+        return 1
+    return 2 if n_in < 1536 else 4 if n_in < 3072 else 8
 
 
 @cython.final
@@ -52,6 +51,8 @@ cdef class Trainer:
     cdef float dropout
     cdef intp batch_size
     cdef int n_parts
+    cdef intp n_slices
+    cdef float** shares  # per slice, what it adds to the first layer's sums
     cdef float** deltas  # per stage
     cdef Scratch* scratch  # per part
     # The step in progress:
@@ -72,6 +73,12 @@ cdef class Trainer:
         cdef Stage* stage
         require(state.shape[0] == 2 and state.shape[1] == parameters.shape[0] and batch_size > 0 and n_parts > 0)
         require(loss.n_rows == rows.n_rows and loss.width == self.stack.stages[n_stages - 1].layer.n_out)
+        stage = self.stack.stages
+        self.n_slices = count_slices(stage.layer.n_in, stage.layer.n_out, batch_size)
+        self.shares = <float**>self.arena.take(self.n_slices * sizeof(void*))
+        self.shares[0] = stage.outputs
+        for s in range(1, self.n_slices):
+            self.shares[s] = <float*>self.arena.take(most_rows * stage.layer.n_out * sizeof(float))
         self.deltas = <float**>self.arena.take(n_stages * sizeof(void*))
         for s in range(n_stages):
             stage = self.stack.stages + s
@@ -84,7 +91,7 @@ cdef class Trainer:
         for part in range(n_parts):
             self.scratch[part].floats = <float*>self.arena.take(n_floats * sizeof(float))
             self.scratch[part].loss = self.arena.take(loss_scratch_bytes(most_rows))
-            self.scratch[part].spans = <intp*>self.arena.take(2 * most_rows * sizeof(intp))
+            self.scratch[part].spans = <Terms*>self.arena.take(most_rows * sizeof(Terms))
             self.scratch[part].ends = <i32*>self.arena.take((n_inputs + 2) * sizeof(i32))
             self.scratch[part].samples = <i32*>self.arena.take(n_terms * sizeof(i32))
             self.scratch[part].values = <float*>self.arena.take(n_terms * sizeof(float))
@@ -114,13 +121,36 @@ cdef class Trainer:
                     break
                 self.step = begin_step(self.rule, rates[i], <double>(n_done + i + 1))
                 self.seed = mix32(seed ^ mix32(<u32>(n_done + i)))
-                team.run(propagate_part, <void*>self, self.n_parts)
-                team.run(update_part, <void*>self, self.n_parts)
+                if self.n_slices > 1:
+                    team.run(<Task>Trainer.load, <void*>self, self.n_parts)
+                    team.run(<Task>Trainer.multiply_slices, <void*>self, self.n_parts)
+                team.run(<Task>Trainer.propagate, <void*>self, self.n_parts)
+                team.run(<Task>Trainer.update, <void*>self, self.n_parts)
                 for g in range(self.n_groups):
                     total += self.losses[g]
                     n_right += self.correct[g]
         require(fits)
         return total, n_right
+
+    cdef void load(self, int part) noexcept nogil:
+        cdef intp g, i
+        for g in range(self.n_groups * part // self.n_parts, self.n_groups * (part + 1) // self.n_parts):
+            if g + 2 < self.n_upcoming:
+                self.stack.rows.fetch(member(self.loss, self.groups[g + 2], 0))
+            for i in range(self.firsts[g + 1] - self.firsts[g]):
+                self.stack.load(self.firsts[g] + i, member(self.loss, self.groups[g], i), self.scratch[part].floats)
+
+    cdef void multiply_slices(self, int part) noexcept nogil:
+        """Each part takes a run of the (slice, sample) pairs."""
+        cdef intp s, first, n, m = self.firsts[self.n_groups]
+        cdef intp n_in = self.stack.stages.layer.n_in, n_out = self.stack.stages.layer.n_out
+        cdef intp pair = self.n_slices * m * part // self.n_parts, stop = self.n_slices * m * (part + 1) // self.n_parts
+        while pair < stop:
+            s, first = pair // m, pair % m
+            n = min(m - first, stop - pair)
+            self.stack.multiply(0, first, n, n_in * s // self.n_slices, n_in * (s + 1) // self.n_slices,
+                                self.shares[s] + first * n_out)
+            pair += n
 
     cdef void propagate(self, int part) noexcept nogil:
         cdef intp g, i, s, width = self.loss.width, last = self.stack.n_stages - 1
@@ -130,12 +160,12 @@ cdef class Trainer:
         cdef float* deltas
         if m == 0:
             return
-        for g in range(start, stop):
-            if g + 2 < self.n_upcoming:
-                self.stack.rows.fetch(member(self.loss, self.groups[g + 2], 0))
-            for i in range(self.firsts[g + 1] - self.firsts[g]):
-                self.stack.load(self.firsts[g] + i, member(self.loss, self.groups[g], i), self.scratch[part].floats)
-        self.stack.forward(first, m, self.dropout, self.seed)
+        if self.n_slices == 1:
+            self.load(part)
+        for s in range(1, self.n_slices):
+            for i in range(first * stages.layer.n_out, (first + m) * stages.layer.n_out):
+                stages.outputs[i] += self.shares[s][i]
+        self.stack.forward(first, m, self.n_slices > 1, self.dropout, self.seed)
         for g in range(start, stop):
             i = self.firsts[g] * width
             self.losses[g] = self.loss.group(self.groups[g], stages[last].outputs + i, self.deltas[last] + i,
@@ -193,30 +223,29 @@ cdef class Trainer:
                             Scratch* scratch) noexcept nogil:
         """Update rows start..stop of the weights. A row's gradient sums the deltas of the samples with its input."""
         cdef intp i, j, at, row, count, n_out = stage.layer.n_out
-        cdef intp* spans = scratch.spans
         cdef i32* ends = scratch.ends
-        cdef const i32* positions = stage.positions
+        cdef Terms x
         cdef bint lazy = ignores_zeros(&self.step)
         for i in range(m):
-            at = i * stage.room
-            spans[2 * i] = at + (first_at_least(positions + at, stage.n_terms[i], start) if start else 0)
-            spans[2 * i + 1] = at + first_at_least(positions + at, stage.n_terms[i], stop)
+            x = scratch.spans[i] = terms_within(stage, i, start, stop)
         if m == 1 and lazy:
-            for j in range(spans[0], spans[1]):
-                self.apply(stage.layer.weights + positions[j] * n_out, deltas, scale * stage.values[j], n_out)
+            for j in range(x.n):
+                self.apply(stage.layer.weights + x.positions[j] * n_out, deltas, scale * x.values[j], n_out)
             return
 
         memset(ends, 0, (stop - start + 2) * sizeof(i32))
         for i in range(m):
-            for j in range(spans[2 * i], spans[2 * i + 1]):
-                ends[positions[j] - start + 2] += 1
+            x = scratch.spans[i]
+            for j in range(x.n):
+                ends[x.positions[j] - start + 2] += 1
         for row in range(2, stop - start + 1):
             ends[row + 1] += ends[row]
         for i in range(m):
-            for j in range(spans[2 * i], spans[2 * i + 1]):
-                at = ends[positions[j] - start + 1]
-                ends[positions[j] - start + 1] += 1
-                scratch.samples[at], scratch.values[at] = <i32>i, stage.values[j]
+            x = scratch.spans[i]
+            for j in range(x.n):
+                at = ends[x.positions[j] - start + 1]
+                ends[x.positions[j] - start + 1] += 1
+                scratch.samples[at], scratch.values[at] = <i32>i, x.values[j]
 
         for row in range(stop - start):
             at, count = ends[row], ends[row + 1] - ends[row]
@@ -226,15 +255,3 @@ cdef class Trainer:
                 self.apply(stage.layer.weights + (start + row) * n_out, scratch.floats, scale, n_out)
             elif not lazy:
                 self.apply(stage.layer.weights + (start + row) * n_out, deltas, 0, n_out)
-
-
-cdef void propagate_part(void* trainer, int part) noexcept nogil:
-    cdef unsigned mode = flush_subnormals()
-    (<Trainer>trainer).propagate(part)
-    restore_subnormals(mode)
-
-
-cdef void update_part(void* trainer, int part) noexcept nogil:
-    cdef unsigned mode = flush_subnormals()
-    (<Trainer>trainer).update(part)
-    restore_subnormals(mode)

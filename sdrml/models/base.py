@@ -34,18 +34,14 @@ class Classifier(ClassifierMixin, Estimator):
             raise ValueError(f"labels mix text and numbers, such as {groups[0][0]!r} and {groups[-1][0]!r}")
         self.classes_ = np.unique(np.concatenate(groups))
         moved = np.searchsorted(self.classes_, self.classes_[:0] if known is None else known)
+        if _is_small(y):
+            return np.searchsorted(self.classes_, np.arange(int(y.max()) + 1)).astype(np.int32).take(y), moved
         return np.searchsorted(self.classes_, y).astype(np.int32), moved
 
 
 def _as_labels(y: Any) -> np.ndarray:
     """A flat array of text or of numbers, with no label rounded or turned into text on the way."""
-    values = (
-        y.to_numpy()
-        if hasattr(y, "to_numpy")
-        else np.array(y, object)
-        if isinstance(y, list | tuple)
-        else np.asarray(y)
-    )
+    values = y.to_numpy() if hasattr(y, "to_numpy") else np.asarray(y, object if isinstance(y, list | tuple) else None)
     if values.dtype.kind in "OT":
         items = values.ravel().tolist()
         if 0 < sum(isinstance(item, str) for item in items) < len(items) or any(item is None for item in items):
@@ -59,7 +55,14 @@ def _is_text(labels: np.ndarray) -> bool:
     return labels.dtype.kind in "US" or (labels.dtype == object and isinstance(labels[0], str))
 
 
+def _is_small(labels: np.ndarray) -> bool:
+    """Whether the labels can index a table no longer than they are, which spares sorting and searching."""
+    return labels.dtype.kind in "iu" and len(labels) > 1000 and labels.min() >= 0 and labels.max() < len(labels)
+
+
 def _distinct(labels: Any) -> np.ndarray:
+    if isinstance(labels, np.ndarray) and labels.ndim == 1 and _is_small(labels):
+        return np.flatnonzero(np.bincount(labels.astype(np.intp))).astype(labels.dtype)
     try:
         distinct = np.unique(labels)
     except TypeError:

@@ -1,5 +1,6 @@
 """Naive Bayes on binary pixels."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -111,8 +112,7 @@ class NaiveBayes(LinearClassifier):
         else:
             counts[moved] = self._counts
             class_counts[moved] += self.class_counts_
-        for part in slices(len(labels), row_size(X) / 8):
-            self._count(X, labels, part, counts)
+        self._count(X, labels, counts)
         self._counts, self.class_counts_ = counts, class_counts
 
         log_odds, sizes = self._log_odds(), class_counts[:, None]
@@ -124,12 +124,19 @@ class NaiveBayes(LinearClassifier):
         self._weights[-1, :n_classes] = bias - bias.max()
         return self
 
-    def _count(self, X: Matrix, labels: np.ndarray, part: slice, counts: np.ndarray) -> None:
-        """Each thread takes some of the classes, so no two write to one row."""
-        rows, n_shares = Rows(X, threshold=self._threshold), min(thread_count(self.n_threads), len(counts))
-        share = labels[part] % n_shares
+    def _count(self, X: Matrix, labels: np.ndarray, counts: np.ndarray) -> None:
+        """Each thread counts some rows in a table of its own, unless such tables would cost more than they save."""
+        rows, work = Rows(X, threshold=self._threshold), row_size(X) / 4
+        n_shares = min(thread_count(self.n_threads), int(len(labels) * work / counts.size) + 1)
+        tables = [counts, *(np.zeros_like(counts) for _ in range(1, n_shares))]
+        samples = [Samples(rows, labels, len(counts)) for _ in tables]
 
-        def chunk(a: int, b: int) -> None:
-            Samples(rows, labels, len(counts)).count(part.start + np.flatnonzero((a <= share) & (share < b)), counts)
+        def count(orders: list[np.ndarray], start: int, stop: int) -> None:
+            for share in range(start, stop):
+                samples[share].count(orders[share], tables[share])
 
-        map_chunks(chunk, n_shares, len(share) * row_size(X) / 2 / n_shares, n_shares)
+        for part in slices(len(labels), work / n_shares):
+            orders = np.array_split(np.arange(part.start, part.stop), n_shares)
+            map_chunks(partial(count, orders), n_shares, len(orders[0]) * work, n_shares)
+        for table in tables[1:]:
+            counts += table
