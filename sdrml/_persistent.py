@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+import numpy as np
+
 from sdrml._threads import ReadWriteLock
 
 P = ParamSpec("P")
@@ -27,7 +29,7 @@ class Persistent:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Persistent.__new__, (type(self),), self._lock.read(self.__getstate__)
+        return _Snapshot(self).__reduce__()
 
     def __copy__(self) -> Self:
         """A shallow copy would share tables under another lock, so every copy is deep."""
@@ -53,6 +55,27 @@ class Persistent:
     def _check_writable(self) -> None:
         if self._read_only:
             raise ValueError(f"this {type(self).__name__} is read-only; load it with mmap=False to change it")
+
+
+class _Snapshot:
+    """An object as it is now. Pickle reads the arrays later, with no lock held, so it gets copies."""
+
+    def __init__(self, owner: Persistent) -> None:
+        self.kind = type(owner)
+        self.state = owner._lock.read(lambda: _detached(owner.__getstate__()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Persistent.__new__, (self.kind,), self.state
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, Persistent):
+        return _Snapshot(value)
+    if type(value) in (list, tuple):
+        return type(value)(map(_detached, value))
+    if type(value) is dict:
+        return {name: _detached(item) for name, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) and value.flags.writeable else value
 
 
 def reads(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 import sdrml
+from sdrml.storage import FORMAT_VERSION
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
@@ -53,10 +54,11 @@ def test_a_mapped_file_answers_alike_and_is_read_only(kind, tmp_path):
 
 
 @each_kind
-def test_version_1_files_open(kind):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_files_of_every_version_open(kind, version):
     folder = Path(__file__).parent / "files"
-    old = sdrml.load(folder / f"{kind}.v1.sdrml")
-    np.testing.assert_allclose(answer(old), np.load(folder / "answers.v1.npz")[kind], atol=1e-3)
+    old = sdrml.load(folder / f"{kind}.v{version}.sdrml")
+    np.testing.assert_allclose(answer(old), np.load(folder / f"answers.v{version}.npz")[kind], atol=1e-3)
     assert np.isfinite(answer(learn(old, *table(1), more=True))).all()
 
 

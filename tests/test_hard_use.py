@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from examples_of_each import ESTIMATORS, answer, learn, table
+from examples_of_each import ESTIMATORS, answer, learn, table, vector_memory_with_a_map
 from twins import as_pairs, random_codes
 
 import sdrml
@@ -45,6 +46,14 @@ def test_a_query_sees_all_of_a_store_or_none(rng):
         memory.clear()
 
     assert all(found == whole or not len(found.ids) for found in while_running(write, lambda: memory.query(codes), 60))
+
+
+def test_a_pickle_holds_the_object_as_it_was_when_pickling_began():
+    memory = learn(vector_memory_with_a_map(), *table(0))
+    expected, (make, arguments, state) = answer(memory), memory.__reduce__()
+    learn(memory, *table(1), more=True)  # as another thread may, before pickle has read the state
+    (restored := make(*arguments)).__setstate__(pickle.loads(pickle.dumps(state)))
+    np.testing.assert_array_equal(answer(restored), expected)
 
 
 def test_a_search_never_pairs_a_key_with_another_vector(rng):

@@ -29,6 +29,10 @@ def test_an_unknown_level_is_named():
     assert "SDRML_SIMD='mmx'" in run_at("mmx", "-c", "import sdrml_ext").stderr
 
 
-def test_the_map_loads_without_scikit_learn():
-    program = "import sys; from sdrml import SDRMap; SDRMap(8, 1).query([1, 2]); print('sklearn' in sys.modules)"
-    assert run_at("", "-c", program).stdout.strip() == "False"
+def test_the_memories_work_without_scikit_learn():
+    program = """import sys, numpy as np, sdrml
+sdrml.SDRMap(8, 1).query([1, 2])
+memory = sdrml.VectorMemory(5000)
+memory.add(range(5000), np.random.default_rng(0).random((5000, 384)))
+print(memory._index.map is not None, "sklearn" in sys.modules)"""
+    assert run_at("", "-c", program).stdout.strip() == "True False"

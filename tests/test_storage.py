@@ -25,9 +25,9 @@ def saved(tmp_path):
 
 def test_it_is_a_safetensors_file_with_a_version(saved):
     with safe_open(saved, "np") as file:
-        assert file.metadata()["format_version"] == "1" and file.get_tensor("0").shape == (28, 2)
+        assert file.metadata()["format_version"] == "2" and file.get_tensor("0").shape == (28, 2)
         assert json.loads(file.get_tensor("structure").tobytes())["object"] == "SDRMap"
-    assert describe(saved) == {"kind": "SDRMap", "format_version": 1, "notes": {}}
+    assert describe(saved) == {"kind": "SDRMap", "format_version": 2, "notes": {}}
 
 
 def test_every_cut_and_every_changed_byte_is_refused(saved):
@@ -49,7 +49,7 @@ def test_mmap_leaves_the_checksum_to_verify(saved):
 
 
 def test_newer_and_foreign_files_are_named(saved):
-    saved.write_bytes(saved.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+    saved.write_bytes(saved.read_bytes().replace(b'"format_version":"2"', b'"format_version":"3"'))
     with pytest.raises(sdrml.FileFormatError, match="newer sdrml"):
         sdrml.load(saved)
     save_file({"w": np.zeros(3)}, saved)

@@ -48,19 +48,18 @@ def dedup(
     window = len(X) if capacity is None else capacity
     while capacity is None and window > 1 and full_bytes(window, X.shape[1]) > machine_memory() / 3:
         window //= 2
-    memory, settings = (
-        VectorMemory(window, **given(random_state=seed, n_threads=threads)),
-        given(min_similarity=min_similarity),
-    )
+    memory = VectorMemory(window, **given(random_state=seed, n_threads=threads))
+    settings, must_tell = given(min_similarity=min_similarity), capacity is None and window < len(X)
 
     def check(batch: Any, start: int) -> Any:
         """Each row's earlier key, or -1, and the similarity. A row of zeros has no direction, and is passed over."""
+        nonlocal must_tell
         usable = np.flatnonzero(as_matrix(batch, threads).any(axis=1))
         keys, similarities = np.full(len(batch), -1), np.zeros(len(batch))
         found = memory.deduplicate(start + usable, batch[usable], **settings)
         keys[usable], similarities[usable] = (part[:, 0] for part in found.padded())
-        if capacity is None and len(memory) == window < len(X) and not full:
-            full.append(True)
+        if must_tell and len(memory) == window:
+            must_tell = False
             print(f"sdrml: memory holds {window:,} rows, so from here only the latest are compared", file=sys.stderr)
         return zip(keys.tolist(), similarities.tolist(), strict=True)
 
@@ -68,5 +67,4 @@ def dedup(
         for row, (key, similarity) in enumerate(chain.from_iterable(inputs.in_batches("Comparing", X, check))):
             yield (row, None, None) if key < 0 else (row, key, round(similarity, 6))
 
-    full: list[bool] = []
     write_rows(["row", "duplicate_of", "similarity"], rows(), output, as_json)

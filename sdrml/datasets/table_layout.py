@@ -150,7 +150,7 @@ def _is_name(cell: str) -> bool:
 
 
 def _is_text(cells: Sequence[str]) -> bool:
-    return 2 * sum(bool(cell) and not _is_number(cell) for cell in cells[:50]) > len(cells[:50])
+    return 2 * sum(n for cell, n in Counter(cells[:50]).items() if cell and not _is_number(cell)) > len(cells[:50])
 
 
 def _delimiter(path: StrPath, head: str) -> tuple[str, int]:
@@ -224,7 +224,7 @@ def _label_by_place(path: StrPath, layout: Layout, usable: list[int], n_features
         return text[0]
 
     def whole(i: int) -> bool:
-        return all(_is_whole(cell) or not _is_number(cell) or cell.isalpha() for cell in layout.columns[i])
+        return all(_is_whole(cell) or not _is_number(cell) or cell.isalpha() for cell in set(layout.columns[i]))
 
     first, last, n = usable[0], usable[-1], len(usable)
     image = any(n >= 64 and math.isqrt(n // depth) ** 2 * depth == n for depth in (1, 3))

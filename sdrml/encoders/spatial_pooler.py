@@ -142,18 +142,15 @@ class SpatialPooler(Encoder):
         """The input's and the columns' shapes, with as many axes for the input as for the columns, or more."""
         side = math.isqrt(self.n_features_in_)
         guess = (side, side) if side**2 == self.n_features_in_ else (self.n_features_in_,)
-        inputs = [
-            check_int("input_shape", n, 1)
-            for n in np.atleast_1d(guess if self.input_shape is None else self.input_shape)
-        ]
+        shape = guess if self.input_shape is None else self.input_shape
+        inputs = [check_int("input_shape", n, 1) for n in np.atleast_1d(shape)]
         columns = [check_int("column_shape", n, 1) for n in np.atleast_1d(self.column_shape)]
         if math.prod(inputs) != self.n_features_in_:
             raise ValueError(
                 f"input_shape={self.input_shape} needs {math.prod(inputs)} features, but X has {self.n_features_in_}"
             )
-        return inputs, [*columns[: len(inputs) - 1], math.prod(columns[len(inputs) - 1 :])] if len(columns) > len(
-            inputs
-        ) else columns
+        last = min(len(inputs), len(columns)) - 1
+        return inputs, [*columns[:last], math.prod(columns[last:])]
 
     def _wire(self) -> np.random.Generator:
         """Draw each column's pool and its first permanences, half of them connected."""

@@ -208,12 +208,8 @@ class VectorMemory(Persistent):
         self._keys.admit(keys)
         if len(set(rows)) < len(rows):  # a row given out twice belongs to its last key
             last = sorted({row: i for i, row in enumerate(rows)}.values())
-            rows, keys, vectors, codes = (
-                [rows[i] for i in last],
-                [keys[i] for i in last],
-                vectors[last],
-                _take(codes, last),
-            )
+            rows, keys = [rows[i] for i in last], [keys[i] for i in last]
+            vectors, codes = vectors[last], _take(codes, last)
         places = np.array(rows, np.int32)
         self._keys.by_row[places] = np.array(keys, self._keys.by_row.dtype)
         self._index.put(places, vectors, codes, self.n_threads)
@@ -242,7 +238,7 @@ class VectorMemory(Persistent):
         return keys, X
 
     def _check_vectors(self, X: Any) -> Matrix:
-        if self._columns and hasattr(X, "columns") and list(map(str, X.columns)) != self._columns:
+        if self._index and self._columns and hasattr(X, "columns") and list(map(str, X.columns)) != self._columns:
             raise ValueError("X's columns differ in name or order from those that were added first")
         if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:
             X = X if hasattr(X, "tocsr") else np.asarray(X)
@@ -260,11 +256,11 @@ class VectorMemory(Persistent):
     def _unit_vectors(self, X: Matrix, start: int, n_rows: int) -> np.ndarray:
         """Some rows of X at length 1. If one has no direction, the error names the first such row of X."""
         rows, out = Rows(X), np.empty((min(n_rows, X.shape[0] - start), X.shape[1]), np.float32)
-        if not all(
-            map_chunks(
-                lambda a, b: neighbours.read_unit(rows, start + a, out[a:b]), len(out), X.shape[1] / 2, self.n_threads
-            )
-        ):
+
+        def chunk(a: int, b: int) -> bool:
+            return neighbours.read_unit(rows, start + a, out[a:b])
+
+        if not all(map_chunks(chunk, len(out), X.shape[1] / 2, self.n_threads)):
             self._check_values(X)
         return out
 

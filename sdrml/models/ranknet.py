@@ -19,6 +19,7 @@ from sdrml.optim import Optimizer, PairwiseLogistic
 
 RATES = {"adam": 0.006, "sgd": 0.01, "rmsprop": 0.002}
 VALIDATION_K = 10
+MAX_ROWS_WITHOUT_QID = 1000  # scikit-learn's checks fit small tables with none
 
 
 class RankNet(NetworkModel):
@@ -97,7 +98,7 @@ class RankNet(NetworkModel):
     def fit(self, X: Any, y: Any, qid: Any = None, validation: tuple[Any, Any, Any] | None = None) -> Self:
         """Train on documents X with relevance labels y; `qid` gives each row's query, in any order.
 
-        With no `qid`, all rows are one query.
+        With no `qid`, up to 1,000 rows are taken as one query.
         With `validation=(X, y, qid)`, the epoch with the best NDCG@10 on it is kept.
         """
         if y is None:
@@ -163,6 +164,8 @@ class RankNet(NetworkModel):
                 "qid is missing, though the model was trained with one; in cross-validation, "
                 "pass it in params with sklearn.set_config(enable_metadata_routing=True)"
             )
+        if n_rows > MAX_ROWS_WITHOUT_QID:
+            raise ValueError(f"qid is missing; if all {n_rows:,} rows are one query, give them all the same qid")
         warnings.warn("no qid was given, so all rows are taken as one query", stacklevel=2)
         return np.zeros(n_rows, int)
 

@@ -73,23 +73,15 @@ class SDRClassifier(LinearClassifier):
     def _learn(
         self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, rng: np.random.Generator | None, decay: bool
     ) -> Self:
-        if (
-            isinstance(X, np.ndarray)
-            and X.dtype == np.int32
-            and X.ndim == 2
-            and X.shape[1] > 3
-            and (np.diff(X) > 0).all()
-        ):
+        if _lists_positions(X):
             raise ValueError("X looks like bit positions from encode(); give the binary matrix from transform()")
         X = row_major(self._check_X(X, reset), self.n_threads)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         if reset:
             self._default_rate = STEP / _mean_square_length(X)
-        rate = (
-            self._default_rate
-            if self.learning_rate is None
-            else check_real("learning_rate", self.learning_rate, 0, ends="()")
-        )
+        rate = self._default_rate
+        if self.learning_rate is not None:
+            rate = check_real("learning_rate", self.learning_rate, 0, ends="()")
         self._weights = self._widened(None if reset else self._weights, moved)
         self.history_: dict[str, list[float]] = {"accuracy": [] if reset else list(self.history_["accuracy"])}
         samples, done = Samples(Rows(X), labels, len(self.classes_)), 0
@@ -102,6 +94,11 @@ class SDRClassifier(LinearClassifier):
             self.history_["accuracy"].append(n_right / len(labels))
         self._check_weights(rate)
         return self
+
+
+def _lists_positions(X: Any) -> bool:
+    is_int32_table = isinstance(X, np.ndarray) and X.dtype == np.int32 and X.ndim == 2
+    return is_int32_table and X.shape[1] > 3 and bool((np.diff(X) > 0).all())
 
 
 def _mean_square_length(X: Matrix) -> float:

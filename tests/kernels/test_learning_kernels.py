@@ -122,6 +122,18 @@ def test_a_compiled_epoch_is_the_same_steps(rng, name, batch_size, density, acti
     np.testing.assert_allclose(compiled.parameters, plain.parameters, atol=1e-4)
 
 
+@pytest.mark.parametrize("n_in", [301, 1601, 3101])
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_a_first_layer_in_slices_takes_the_same_steps(rng, n_in, density):
+    X = rng.standard_normal((26, n_in)) * (rng.random((26, n_in)) < density) / 8
+    compiled = Network([Dense(n_in, 115), optim.Tanh(), Dense(115, 5)], optim.SoftmaxCrossEntropy())
+    compiled.parameters += rng.normal(0, 0.02, len(compiled.parameters))
+    plain = copy.deepcopy(compiled)
+    list(compiled.epochs(SGD(0.1), X, Y, 1, batch_size=25, shuffle=False, n_threads=3))
+    SGD(0.1).minimize(plain, 2, [(X[:25], Y[:25]), (X[25:], Y[25:])])
+    np.testing.assert_allclose(compiled.parameters, plain.parameters, atol=1e-5)
+
+
 @pytest.mark.parametrize("activation", FUNCTIONS)
 def test_dropout_steps_follow_the_gradient_of_the_thinned_network(rng, activation):
     X = rng.standard_normal((26, 7))

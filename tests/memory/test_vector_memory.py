@@ -137,3 +137,11 @@ def test_near_copies_of_a_much_repeated_vector_are_found(rng):
     X = rng.standard_normal((4000, 200))
     X = np.vstack([X, X[rng.integers(0, 10, 16_000)]])
     assert np.mean(filled(X).search(noisy_copies(rng, X[::10], 0.9)).similarities > 0.8999) > 0.99
+
+
+def test_a_refused_first_add_sets_neither_width_nor_columns():
+    memory = VectorMemory(5)
+    with pytest.raises(ValueError, match=r"X\[1\] is all zeros"):
+        memory.add([1, 2], pd.DataFrame({"a": [1, 0], "b": [1, 0]}))
+    memory.add([3], pd.DataFrame({"c": [1]}))
+    assert memory.keys() == [3]

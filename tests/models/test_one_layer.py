@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.pipeline import make_pipeline
 
@@ -58,3 +59,12 @@ def test_the_htm_pair(mnist):
 def test_bit_positions_are_not_mistaken_for_a_matrix(digits):
     with pytest.raises(ValueError, match="transform"):
         SDRClassifier().fit(FlyHash().fit(digits[0]).encode(digits[0]), digits[1])
+
+
+@pytest.mark.parametrize("labels", [np.array([0, 3, 255], "B"), np.array([2, 9, 900], "Q"), np.array([-1, 5, 7])])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_naive_bayes_counts_a_long_table_on_threads(rng, labels, form):
+    X, y = rng.integers(0, 4, (9000, 300), "B"), rng.choice(labels, 9000)
+    model = NaiveBayes(threshold=1, n_threads=3).fit(form(X), y)
+    assert model.classes_.tolist() == labels.tolist() and model.classes_.dtype == labels.dtype
+    np.testing.assert_array_equal(model._counts, [(X[y == label] > 1).sum(axis=0) for label in labels])

@@ -62,3 +62,8 @@ def test_mq2008_fold_1(public_data):
     X, y, qid = (np.concatenate([getattr(part, name) for part in parts[:3]]) for name in ("X", "y", "qid"))
     assert (len(metrics.query_pairs(y, qid)), len(metrics.query_pairs(parts[4].y, parts[4].qid))) == (52_325, 14_361)
     assert RankNet().fit(X, y, qid).score(parts[4].X, parts[4].y, parts[4].qid) > 0.47
+
+
+def test_many_rows_with_no_qid_are_refused(rng):
+    with pytest.raises(ValueError, match="qid is missing"):
+        RankNet().fit(rng.random((1001, 3)), rng.integers(0, 3, 1001))
