@@ -9,10 +9,10 @@ from sdrml_ext.arena cimport Arena
 from sdrml_ext.linalg cimport Terms, sum_rows, terms
 from sdrml_ext.losses cimport best_class, softmax
 from sdrml_ext.rows cimport Rows
-from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf, vf_add, vf_all, vf_fma, vf_load, vf_store
+from sdrml_ext.simd cimport LANES, i32, i64, intp, prefetch, require, vf, vf_add, vf_all, vf_fma, vf_load, vf_store
 
 cdef enum:
-    AHEAD = 2  # samples between a prefetch and its use
+    AHEAD = 4  # samples between a prefetch and its use
     NARROW = 16  # columns so few that one running sum would wait on itself
     CHAINS = 4
 
@@ -65,6 +65,7 @@ cdef class Samples:
     cdef inline Terms read(self, const i64[::1] order, intp i) noexcept nogil:
         if i + AHEAD < order.shape[0]:
             self.rows.fetch(order[i + AHEAD])
+            prefetch(&self.labels[order[i + AHEAD]])
         return terms(self.positions, self.values, self.rows.sparse(order[i], self.positions, self.values, self.scratch))
 
     cdef int check(self, const i64[::1] order, intp n_weight_rows, intp width) except -1:
