@@ -15,7 +15,7 @@ from benchmarks import report
 from benchmarks.data import ROOT
 from benchmarks.harness import THREADS, Bench
 
-SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "sharded", "shapes"]
+SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "sharded", "shapes", "calls"]
 
 
 def main(arguments: list[str]) -> None:

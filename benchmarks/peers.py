@@ -58,6 +58,12 @@ def faiss_classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: 
     return np.where(second == third, second, first)
 
 
+def their_perceptron(epochs: int, threads: int = THREADS) -> Any:
+    from sklearn.linear_model import Perceptron
+
+    return Perceptron(max_iter=epochs, tol=None, n_jobs=threads)
+
+
 def torch_network(widths: list[int]) -> Any:
     from torch import nn
 

@@ -7,6 +7,8 @@ from typing import Any
 from benchmarks.data import ROOT
 from sdrml.plots import finish, new_figure
 
+UNCHARTED = ("shapes", "calls")
+
 
 def write(results: dict[str, Any], folder: Path, chart: bool) -> None:
     text = (ROOT / "docs" / "benchmarks.md").read_text()
@@ -16,7 +18,7 @@ def write(results: dict[str, Any], folder: Path, chart: bool) -> None:
         text = re.sub(f"{start}.*{end}", f"{start}\n{tables}\n{end}", text, flags=re.DOTALL)
     (folder / "benchmarks.md").write_text(text)
     if chart:
-        _chart([race for name, result in results.items() if name != "shapes" for race in result["races"]], folder)
+        _chart([race for name, result in results.items() if name not in UNCHARTED for race in result["races"]], folder)
 
 
 def _speed(result: dict[str, Any], unit: str) -> str:

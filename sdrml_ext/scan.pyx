@@ -18,6 +18,7 @@ cdef enum:
     SPAN = 256  # rows between updates of the limits
     AHEAD = 6  # rows between a prefetch and its use
     LEAST_HEAD = 8
+    GUESS_HEAD = 32
     PAIR_COST = 300  # of finishing one pair, besides its values; a value in a tile costs 1
     LONE_SPAN = 4096  # rows of which a lone query first reads the heads
 
@@ -52,6 +53,30 @@ cdef inline unsigned at_most(const float* values, const float* limits) noexcept 
     return mask_not_below(vf_mul(vf_load(limits), vf_all(SLACK)), vf_load(values))
 
 
+cdef inline bint any_at_most(const float* values, const float* limits) noexcept nogil:
+    return (at_most(values, limits) | at_most(values + LANES, limits + LANES)) != 0
+
+
+cdef void guess_nearest(Table table, intp first, const float* queries, intp m, const float* columns,
+                        float* limits) noexcept nogil:
+    """Lower each limit to the distance of the row with the nearest head, which a near copy's source is likely to be."""
+    cdef float found[ROWS * QUERIES]
+    cdef float least[QUERIES]
+    cdef intp best[QUERIES]
+    cdef intp q, r, row, d = table.d
+    for q in range(QUERIES):
+        least[q], best[q] = limits[q], -1
+    for row from first <= row < table.n - ROWS + 1 by ROWS:
+        distance_tile(columns, table.vectors + row * d, d, GUESS_HEAD, found, ROWS)
+        for r in range(ROWS):
+            for q in range(m if any_at_most(found + r * QUERIES, least) and table.held[row + r] else 0):
+                best[q] = row + r if found[r * QUERIES + q] < least[q] else best[q]
+                least[q] = min(least[q], found[r * QUERIES + q])
+    for q in range(m):
+        if best[q] >= 0:
+            limits[q] = distance(queries + q * d, table.vectors + best[q] * d, d, INFINITY)
+
+
 cdef void scan_block(Table table, intp first, const float* queries, intp m, intp k, float bound, i32* rows,
                      float* squared, float* columns, u64* keys) noexcept nogil:
     """Up to QUERIES queries at once.
@@ -64,7 +89,8 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
     cdef i32 near[SPAN * QUERIES]
     cdef float limits[QUERIES]
     cdef intp kept[QUERIES]
-    cdef intp i, q, row, span, n_runs, n_near, d = table.d, head = d, start = first
+    cdef intp i, q, row, span, n_runs, n_near, d = table.d
+    cdef intp head = min(d, max(d // 8, <intp>GUESS_HEAD)), start = first
     cdef float whole, balance
     cdef unsigned mask
     memset(columns, 0, d * QUERIES * sizeof(float))
@@ -72,6 +98,8 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
     for q in range(QUERIES):
         kept[q] = 0
         limits[q] = bound if q < m else -1
+    if k == 1 and bound == INFINITY and d >= 6 * GUESS_HEAD:
+        guess_nearest(table, first, queries, m, columns, limits)
     while start < table.n:
         span = min(max(start - first, 16), <intp>SPAN, table.n - start)
         for i from 0 <= i < span - ROWS + 1 by ROWS:
@@ -81,18 +109,21 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
         n_runs = n_near = 0
         for i in range(span):
             runs[n_runs] = <i32>i
-            n_runs += (at_most(found + i * QUERIES, limits) | at_most(found + i * QUERIES + LANES, limits + LANES)) != 0
+            n_runs += any_at_most(found + i * QUERIES, limits)
         for i in range(n_runs):
             for q from 0 <= q < QUERIES by LANES:
                 mask = at_most(found + runs[i] * QUERIES + q, limits + q)
                 compress_positions(near + n_near, <i32>(runs[i] * QUERIES + q), mask)
                 n_near += count_lanes(mask)
+        balance = <float>(n_near * (PAIR_COST + 5 * d)) / (span * QUERIES * head)
+        if balance > 4 and head < d:  # cheaper to screen these rows again
+            head = min(2 * head, d)
+            continue
         for i in range(n_near):
             row, q = start + near[i] // QUERIES, near[i] % QUERIES
             if found[near[i]] <= limits[q] * SLACK and table.held[row]:
                 whole = distance(queries + q * d, table.vectors + row * d, d, limits[q])
                 limits[q] = offer(keys + q * 2 * k, kept + q, k, whole, row, limits[q])
-        balance = <float>(n_near * (PAIR_COST + 5 * d)) / (span * QUERIES * head)
         if balance > 0.6:
             head = min(head + head // 4, d)
         elif balance < 0.25 and d > 2 * LEAST_HEAD:

@@ -10,5 +10,14 @@ class Method(IntEnum):
     ADAM = 4
 
 def take_step(
-    rule: dict[str, float], rate: float, t: float, parameters: np.ndarray, state: np.ndarray, gradient: np.ndarray
-) -> None: ...
+    rule: dict[str, float],
+    rate: float,
+    t: float,
+    gradient: np.ndarray,
+    old: np.ndarray,
+    old_state: np.ndarray,
+    parameters: np.ndarray,
+    state: np.ndarray,
+    start: int,
+    stop: int,
+) -> bool: ...

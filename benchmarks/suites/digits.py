@@ -4,20 +4,16 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.data import PUBLIC, mnist
-from benchmarks.harness import THREADS, Bench, Job
+from benchmarks.harness import Bench, Job
+from benchmarks.peers import their_perceptron
 from sdrml import FlyHash, NaiveBayes, Perceptron, SDRClassifier, SpatialPooler
 from sdrml.datasets import read_samples
 
 HTM_CORE_SECONDS = 16.8  # one C++ thread, on another machine: htm.core is not on PyPI
-
-
-def their_perceptron(epochs: int, threads: int = THREADS) -> Any:
-    return linear_model.Perceptron(max_iter=epochs, tol=None, n_jobs=threads)
 
 
 def run(bench: Bench) -> None:

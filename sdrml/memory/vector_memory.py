@@ -41,7 +41,7 @@ class Encoded(NamedTuple):
     encoder: object = None
 
     def codes_for(self, vectors: np.ndarray, encoder: object) -> np.ndarray | None:
-        return self.codes if encoder is self.encoder and np.array_equal(vectors, self.vectors) else None
+        return self.codes if encoder and encoder is self.encoder and np.array_equal(vectors, self.vectors) else None
 
 
 class VectorMemory(Persistent):

@@ -1,7 +1,9 @@
 """SGD, Adam and RMSProp. The arithmetic is in `sdrml_ext/update.pxd`."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from sdrml._buffers import aligned_zeros, kernel_ready
 from sdrml._checks import check_choice, check_int, check_real
 from sdrml._persistent import Persistent, writes
+from sdrml._threads import map_chunks
 from sdrml.optim.solution import Derivable
 from sdrml_ext import update
 
@@ -90,12 +93,13 @@ class Optimizer(Persistent):
     @writes
     def step(self, solution: Derivable, learning_rate: float | None = None) -> None:
         """Move the parameters once. If they would not stay finite, they stay as they are and an error is raised."""
-        parameters, state = solution.parameters.copy(), self.state_for(solution.parameters).copy()
+        before = solution.parameters, self.state_for(solution.parameters)
+        parameters, state = map(np.empty_like, before)
         with np.errstate(over="ignore", invalid="ignore"):
             fitness, gradient = solution.fitness(), solution.gradient()
         rate = self.learning_rate if learning_rate is None else learning_rate
-        update.take_step(self.rule, rate, self.n_steps + 1, parameters, state, gradient)
-        if not (np.isfinite(fitness) and np.isfinite(parameters).all()):
+        chunk = partial(update.take_step, self.rule, rate, self.n_steps + 1, gradient, *before, parameters, state)
+        if not (math.isfinite(fitness) and all(map_chunks(chunk, len(parameters), 0.7, None))):
             raise self.diverged(f"the fitness is {fitness:g} at step {self.n_steps + 1}")
         solution.parameters, self._state = parameters, state
         self.n_steps += 1

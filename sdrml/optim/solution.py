@@ -43,7 +43,8 @@ class Solution(ABC):
     @batch.setter
     def batch(self, batch: Any) -> None:
         self._batch = _frozen(batch)
-        self._cache: dict[str, tuple[bytes, Any]] = {}
+        self._cache: dict[str, Any] = {}
+        self._cached_for = b""
 
     @abstractmethod
     def calculate_fitness(self) -> float:
@@ -53,10 +54,12 @@ class Solution(ABC):
         return float(self._cached("fitness", self.calculate_fitness))
 
     def _cached(self, name: str, calculate: Callable[[], Any]) -> Any:
-        now = self._parameters.tobytes()
-        if name not in self._cache or self._cache[name][0] != now:
-            self._cache[name] = now, calculate()
-        return self._cache[name][1]
+        if not self._cached_for.startswith(self._parameters.data):  # compares the bytes with no copy
+            self._cache, self._cached_for = {}, self._parameters.tobytes()
+        cache = self._cache  # `calculate` may try other parameters, and so replace it
+        if name not in cache:
+            cache[name] = calculate()
+        return cache[name]
 
 
 class Derivable(Solution):

@@ -103,7 +103,7 @@ def test_scan_and_rescore(rng, n, m, d, k, bounded):
     np.testing.assert_array_equal(squared, nearest)
 
 
-@pytest.mark.parametrize(("d", "k"), [(5, 3), (40, 20), (130, 1), (384, 4)])
+@pytest.mark.parametrize(("d", "k"), [(5, 3), (40, 20), (130, 1), (384, 1), (384, 4)])
 def test_screening_by_heads_loses_nothing_in_any_batch(rng, d, k):
     vectors = (rng.standard_normal((9000, d)) / np.arange(1, d + 1)).astype("f")
     queries, held = vectors[:35] + np.float32(0.01), (rng.random(9000) < 0.9).astype("B")
