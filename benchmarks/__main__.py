@@ -11,11 +11,24 @@ import subprocess
 import sys
 from dataclasses import asdict
 
+from threadpoolctl import threadpool_info
+
+import sdrml_ext
 from benchmarks import report
 from benchmarks.data import ROOT
 from benchmarks.harness import THREADS, Bench
 
-SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "sharded", "shapes", "calls"]
+SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "commands", "sharded"]
+SUITES += report.UNCHARTED
+
+
+def environment(suite: str) -> dict[str, str]:
+    """faiss bundles an old OpenBLAS, which falls back to SSE2 on a newer CPU: give it the kernel that NumPy chose."""
+    kernels = [pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"]
+    chosen = {"OPENBLAS_CORETYPE": kernels[0]} if kernels else {}
+    if suite in sdrml_ext.LEVELS:
+        chosen["SDRML_SIMD"] = suite
+    return os.environ | chosen | {"OMP_NUM_THREADS": str(THREADS)}
 
 
 def main(arguments: list[str]) -> None:
@@ -33,7 +46,7 @@ def main(arguments: list[str]) -> None:
     for name in names:
         print(f"== {name}", flush=True)
         command = [sys.executable, "-m", "benchmarks", "--here", name, *["--quick"] * quick]
-        subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": str(THREADS)})
+        subprocess.run(command, check=True, env=environment(name))
     results = {name: json.loads(path.read_text()) for name in SUITES if (path := folder / f"{name}.json").exists()}
     report.write(results, folder if quick else ROOT / "docs", chart=len(results) == len(SUITES))
 

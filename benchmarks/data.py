@@ -63,6 +63,12 @@ def clustered_vectors(n: int, n_features: int = 384) -> np.ndarray:
     return X
 
 
+def write_mnist_csv(path: Path, n: int) -> None:
+    X, y, _, _ = mnist(n)
+    words = np.array([str(value) for value in range(256)], object)
+    path.write_text("".join(",".join(row) + "\n" for row in words[np.column_stack([y, X])].tolist()))
+
+
 def blobs(n: int, n_features: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Classes that overlap in a space of 16 dimensions, seen through noisy features."""
     y, fixed = rng.permutation(n) % n_classes, np.random.default_rng(2)

@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.data import ROOT
 from sdrml.plots import finish, new_figure
 
-UNCHARTED = ("shapes", "calls")
+UNCHARTED = ["shapes", "avx2", "calls"]
 
 
 def write(results: dict[str, Any], folder: Path, chart: bool) -> None:

@@ -1,8 +1,8 @@
 """The one thread pool, over kernels that release the GIL, and the lock that guards shared objects."""
 
+import _signal  # type: ignore[import-not-found]
 import functools
 import os
-import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -110,21 +110,28 @@ def serial_blas() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C until a short block ends, so that it cannot leave an object half changed."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    held: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(*held[0])
+class uninterrupted:
+    """Hold back Ctrl-C until a short block ends, so that it cannot leave an object half changed.
+
+    `signal` wraps the same calls in enum lookups, which can take longer than adding a vector.
+    """
+
+    __slots__ = ("_handler", "_held")
+
+    def __enter__(self) -> None:
+        self._held: tuple[Any, ...] = ()
+        self._handler = threading.current_thread() is threading.main_thread() and _signal.getsignal(_signal.SIGINT)
+        if callable(self._handler):
+            _signal.signal(_signal.SIGINT, self._hold)
+
+    def _hold(self, *arguments: Any) -> None:
+        self._held = arguments
+
+    def __exit__(self, *exception: object) -> None:
+        if callable(self._handler):
+            _signal.signal(_signal.SIGINT, self._handler)
+            if self._held:
+                self._handler(*self._held)
 
 
 class ReadWriteLock:

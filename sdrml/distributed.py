@@ -31,7 +31,7 @@ from sdrml.storage import FORMAT_VERSION, FileFormatError, check_version, report
 
 MANIFEST = "manifest.json"
 SHARD_FILE = re.compile(r"shard-[0-9]+-[0-9a-f]{32}\.sdrml")
-MESSAGE_BITS = 1 << 20  # ON bits per message
+MESSAGE_BITS = 1 << 21  # ON bits per message
 POLL_SECONDS = 0.5  # between looks at whether the workers are still there
 
 

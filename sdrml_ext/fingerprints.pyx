@@ -2,9 +2,10 @@
 
 `heads` gives each bucket's newest row. A row of `links` is (older, newer, fingerprint). Rows are
 counted from 1, so 0 ends a chain; any row out of range does too, and a damaged table is harmless.
+`held` marks the rows that are in the table.
 """
 
-from sdrml_ext.simd cimport float_bits, i32, intp, mix32, require, u32
+from sdrml_ext.simd cimport float_bits, i32, intp, mix32, require, u8, u32
 
 cdef enum:
     OLDER = 0
@@ -24,18 +25,18 @@ cdef inline bint is_row(u32 row, const u32[:, ::1] links) noexcept nogil:
     return 0 < row <= links.shape[0]
 
 
-cdef int check(const u32[::1] heads, const u32[:, ::1] links, const i32[::1] rows) except -1:
-    require(heads.shape[0] > 0 and links.shape[1] == 3)
+cdef int check(const u32[::1] heads, const u32[:, ::1] links, const u8[::1] held, const i32[::1] rows) except -1:
+    require(heads.shape[0] > 0 and links.shape[1] == 3 and held.shape[0] == links.shape[0])
     for i in range(rows.shape[0]):
         require(0 <= rows[i] < links.shape[0])
     return 0
 
 
-def link(u32[::1] heads, u32[:, ::1] links, const float[:, ::1] vectors, const i32[::1] rows):
-    """Enter these rows of `vectors`, none of which is in the table."""
+def link(u32[::1] heads, u32[:, ::1] links, u8[::1] held, const float[:, ::1] vectors, const i32[::1] rows):
+    """Enter these rows of `vectors`, none of which is in the table. Returns the highest, plus 1."""
     cdef intp i
-    cdef u32 row, older, mark
-    check(heads, links, rows)
+    cdef u32 row, older, mark, end = 0
+    check(heads, links, held, rows)
     require(vectors.shape[0] == links.shape[0] and vectors.shape[1] > 0)
     with nogil:
         for i in range(rows.shape[0]):
@@ -48,15 +49,18 @@ def link(u32[::1] heads, u32[:, ::1] links, const float[:, ::1] vectors, const i
             if is_row(older, links):
                 links[older - 1, NEWER] = row + 1
             heads[mark % heads.shape[0]] = row + 1
+            held[row], end = 1, max(end, row + 1)
+    return end
 
 
-def unlink(u32[::1] heads, u32[:, ::1] links, const i32[::1] rows):
+def unlink(u32[::1] heads, u32[:, ::1] links, u8[::1] held, const i32[::1] rows):
     """Take out these rows, all of which are in the table."""
     cdef intp i
     cdef u32 older, newer
-    check(heads, links, rows)
+    check(heads, links, held, rows)
     with nogil:
         for i in range(rows.shape[0]):
+            held[rows[i]] = 0
             older, newer = links[rows[i], OLDER], links[rows[i], NEWER]
             if is_row(older, links):
                 links[older - 1, NEWER] = newer

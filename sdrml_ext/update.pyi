@@ -14,10 +14,9 @@ def take_step(
     rate: float,
     t: float,
     gradient: np.ndarray,
-    old: np.ndarray,
-    old_state: np.ndarray,
     parameters: np.ndarray,
     state: np.ndarray,
+    trial: bool,
     start: int,
     stop: int,
 ) -> bool: ...

@@ -5,33 +5,35 @@ from libc.string cimport memcpy
 from sdrml_ext.simd cimport require
 
 cdef enum:
-    BLOCK = 1024  # parameters that are copied, and then updated while they are in cache
+    BLOCK = 256  # parameters that a trial copies at a time
 
 
-cdef int step_into(const Step* step, const floating[::1] g, const floating[::1] old, const floating[:, ::1] old_state,
-                   floating[::1] p, floating[:, ::1] state, intp start, intp stop) except -1:
+cdef int step_part(const Step* step, const floating[::1] g, floating[::1] p, floating[:, ::1] state, bint trial,
+                   intp start, intp stop) except -1:
+    cdef floating copies[3][BLOCK]
     cdef intp first, i, n
     cdef int finite = 1
-    require(old.shape[0] == p.shape[0] == g.shape[0] == old_state.shape[1] == state.shape[1])
-    require(old_state.shape[0] == state.shape[0] == 2 and 0 <= start <= stop <= p.shape[0])
+    require(p.shape[0] == g.shape[0] == state.shape[1] and state.shape[0] == 2 and 0 <= start < stop <= p.shape[0])
     with nogil:
+        if not trial:
+            apply_step(step, &p[start], &state[0, start], &state[1, start], &g[start], <floating>1, stop - start)
+            return True
         for first from start <= first < stop by BLOCK:
             n = min(<intp>BLOCK, stop - first)
-            memcpy(&p[first], &old[first], n * sizeof(floating))
-            for i in range(2):
-                memcpy(&state[i, first], &old_state[i, first], n * sizeof(floating))
-            apply_step(step, &p[first], &state[0, first], &state[1, first], &g[first], <floating>1, n)
-            for i in range(first, first + n):
-                finite &= p[i] - p[i] == 0
+            for i in range(3):
+                memcpy(copies[i], &state[i - 1, first] if i else &p[first], n * sizeof(floating))
+            apply_step(step, copies[0], copies[1], copies[2], &g[first], <floating>1, n)
+            for i in range(n):
+                finite &= copies[0][i] - copies[0][i] == 0
     return finite
 
 
-def take_step(Rule rule, double rate, double t, gradient, old, old_state, parameters, state, intp start, intp stop):
-    """Write entries start..stop of `parameters` and `state` as step t leaves them. Returns whether those are finite.
+def take_step(Rule rule, double rate, double t, gradient, parameters, state, bint trial, intp start, intp stop):
+    """Take step t in place, on entries start..stop. A `trial` changes nothing, and tells whether they would be finite.
 
-    The arrays are all float32 or all float64; a state has two rows.
+    The arrays are all float32 or all float64; `state` has two rows.
     """
     cdef Step step = begin_step(rule, rate, t)
     if parameters.itemsize == 4:
-        return step_into[float](&step, gradient, old, old_state, parameters, state, start, stop) != 0
-    return step_into[double](&step, gradient, old, old_state, parameters, state, start, stop) != 0
+        return step_part[float](&step, gradient, parameters, state, trial, start, stop) != 0
+    return step_part[double](&step, gradient, parameters, state, trial, start, stop) != 0

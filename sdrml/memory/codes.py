@@ -20,6 +20,13 @@ class Codes:
     bits: np.ndarray
     offsets: np.ndarray
 
+    def __getstate__(self) -> tuple[np.ndarray, np.ndarray]:
+        """Half the bytes, for sending to a shard: no sdr_size is above 2^16."""
+        return self.bits.astype(np.uint16), np.diff(self.offsets, prepend=0).astype(np.int32)
+
+    def __setstate__(self, state: tuple[np.ndarray, np.ndarray]) -> None:
+        self.bits, self.offsets = state[0].astype(np.int32), np.cumsum(state[1], dtype=np.int64)
+
     @property
     def n_codes(self) -> int:
         return len(self.offsets) - 1

@@ -68,7 +68,7 @@ class NeighbourIndex(Persistent):
         """Make room for rows 0..room - 1."""
         bigger = {name: grown(getattr(self, name), room) for name in ("vectors", "held", "codes")}
         heads, links = aligned_zeros((2 * room,), np.uint32), aligned_zeros((room, 3), np.uint32)
-        fingerprints.link(heads, links, bigger["vectors"], self._held_rows())
+        fingerprints.link(heads, links, bigger["held"], bigger["vectors"], self._held_rows())
         vars(self).update(bigger, heads=heads, links=links)
 
     def encode(self, vectors: np.ndarray, n_threads: int | None, bound: float | None = None) -> list[Any]:
@@ -78,15 +78,13 @@ class NeighbourIndex(Persistent):
 
     def put(self, rows: np.ndarray, vectors: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
         """Hold vectors, with their codes from `encode`, in distinct int32 rows. Call `maintain` afterwards."""
-        self.drop(rows[self.held[rows] != 0], n_threads)
+        self.drop(rows.compress(self.held.take(rows)), n_threads)
         self.vectors[rows] = vectors
         self._hold(rows, codes, n_threads)
 
     def _hold(self, rows: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
-        self.held[rows] = 1
+        self.n_used = max(self.n_used, fingerprints.link(self.heads, self.links, self.held, self.vectors, rows))
         self.n_held += len(rows)
-        self.n_used = max(self.n_used, int(rows.max(initial=-1)) + 1)
-        fingerprints.link(self.heads, self.links, self.vectors, rows)
         if self.map and codes is not None:
             self.codes[rows] = codes
             self.map.n_threads = n_threads
@@ -112,7 +110,7 @@ class NeighbourIndex(Persistent):
                 self._hold(rows, codes, n_threads)
             self.maintain(n_threads)
         except BaseException:
-            self.drop(rows[self.held[rows] != 0], n_threads)
+            self.drop(rows.compress(self.held.take(rows)), n_threads)
             self.n_used = first
             raise
 
@@ -120,9 +118,8 @@ class NeighbourIndex(Persistent):
         """Let go of distinct rows that are held."""
         if not len(rows):
             return
-        self.held[rows] = 0
         self.n_held -= len(rows)
-        fingerprints.unlink(self.heads, self.links, rows)
+        fingerprints.unlink(self.heads, self.links, self.held, rows)
         if self.map:
             self.map.n_threads = n_threads
             self.map.remove(rows, self.codes[rows].astype(np.int32))

@@ -13,6 +13,8 @@ MAX_KEY_LENGTH = 65536
 
 def as_keys(keys: Any) -> list[Key]:
     """Check one key or many: strings, or whole numbers that fit 64 bits, signed or not."""
+    if type(keys) is int and -(2**63) <= keys < 2**64:
+        return [keys]
     if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
         keys = [keys]
     if hasattr(keys, "__array__"):
@@ -88,5 +90,6 @@ class KeyRing:
         """Forget those of the keys that are held, and return their rows."""
         rows = [row for key in keys if (row := self.rows.pop(key, None)) is not None]
         self.free += rows
-        self.by_row[rows] = 0
-        return np.array(rows, np.int32)
+        places = np.array(rows, np.int32)
+        self.by_row.put(places, 0)
+        return places

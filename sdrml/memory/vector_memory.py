@@ -142,17 +142,17 @@ class VectorMemory(Persistent):
 
         With `min_similarity`, an empty row means that nothing so similar was found.
         """
-        k, least = min(check_int("k", k, 1), max(len(self._keys.rows), 1)), _check_similarity(min_similarity)
-        X = self._check_vectors(X)
+        k, least = min(check_int("k", k, 1), len(self._keys.rows) or 1), _check_similarity(min_similarity)
+        X, bound = self._check_vectors(X), _bound(least)
         if not self._index or not X.shape[0]:
             self._check_values(X)
             return _nothing(X.shape[0])
         step, parts = BATCH_CELLS // max(X.shape[1], k) + 1, []
         for start in range(0, X.shape[0], step):
             vectors = self._unit_vectors(X, start, step)
-            codes, cues = self._index.encode(vectors, self.n_threads, _bound(least))
+            codes, cues = self._index.encode(vectors, self.n_threads, bound)
             self._searched = Encoded(vectors, codes, self._index.encoder)
-            found = self._index.search(vectors, k, self.n_threads, _bound(least), cues)
+            found = self._index.search(vectors, k, self.n_threads, bound, cues)
             offsets, rows, similarities = neighbours.as_cosines(*found, least)
             parts.append(Neighbours(offsets, self._keys.by_row[rows], similarities))
         return Neighbours.concatenate(parts)
@@ -211,7 +211,7 @@ class VectorMemory(Persistent):
             rows, keys = [rows[i] for i in last], [keys[i] for i in last]
             vectors, codes = vectors[last], _take(codes, last)
         places = np.array(rows, np.int32)
-        self._keys.by_row[places] = np.array(keys, self._keys.by_row.dtype)
+        self._keys.by_row.put(places, keys)
         self._index.put(places, vectors, codes, self.n_threads)
 
     def _index_with_room(self, n_features: int, n_more: int) -> NeighbourIndex:
@@ -240,12 +240,12 @@ class VectorMemory(Persistent):
     def _check_vectors(self, X: Any) -> Matrix:
         if self._index and self._columns and hasattr(X, "columns") and list(map(str, X.columns)) != self._columns:
             raise ValueError("X's columns differ in name or order from those that were added first")
-        if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:
+        if getattr(X, "ndim", 2) == 1 or isinstance(X, list | tuple):
             X = X if hasattr(X, "tocsr") else np.asarray(X)
             if X.ndim == 1:
                 X = X.reshape(1, -1) if X.shape[0] else np.empty((0, self.n_features or 1))
         X = readable(X, min_rows=0)
-        if X.shape[1] != (self.n_features or X.shape[1]):
+        if self._index and X.shape[1] != self.n_features:
             raise ValueError(f"X has {X.shape[1]} features, but this memory holds vectors of {self.n_features}")
         return X
 

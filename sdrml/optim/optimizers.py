@@ -11,7 +11,7 @@ import numpy as np
 from sdrml._buffers import aligned_zeros, kernel_ready
 from sdrml._checks import check_choice, check_int, check_real
 from sdrml._persistent import Persistent, writes
-from sdrml._threads import map_chunks
+from sdrml._threads import map_chunks, uninterrupted
 from sdrml.optim.solution import Derivable
 from sdrml_ext import update
 
@@ -93,17 +93,21 @@ class Optimizer(Persistent):
     @writes
     def step(self, solution: Derivable, learning_rate: float | None = None) -> None:
         """Move the parameters once. If they would not stay finite, they stay as they are and an error is raised."""
-        before = solution.parameters, self.state_for(solution.parameters)
-        parameters, state = map(np.empty_like, before)
+        parameters, state = solution.parameters, self.state_for(solution.parameters)
         with np.errstate(over="ignore", invalid="ignore"):
             fitness, gradient = solution.fitness(), solution.gradient()
         rate = self.learning_rate if learning_rate is None else learning_rate
-        chunk = partial(update.take_step, self.rule, rate, self.n_steps + 1, gradient, *before, parameters, state)
-        if not (math.isfinite(fitness) and all(map_chunks(chunk, len(parameters), 0.7, None))):
+
+        def take(trial: bool) -> bool:
+            chunk = partial(update.take_step, self.rule, rate, self.n_steps + 1, gradient, parameters, state, trial)
+            return all(map_chunks(chunk, len(parameters), 0.5, None))
+
+        if not (math.isfinite(fitness) and take(trial=True)):
             raise self.diverged(f"the fitness is {fitness:g} at step {self.n_steps + 1}")
-        solution.parameters, self._state = parameters, state
-        self.n_steps += 1
-        self.history.append(fitness)
+        with uninterrupted():
+            take(trial=False)
+            self.n_steps += 1
+            self.history.append(fitness)
 
     @writes
     def minimize(self, solution: Derivable, steps: int = 1000, batches: Iterable[Any] | None = None) -> Derivable:

@@ -17,6 +17,8 @@ class Solution(ABC):
     value is compared with the parameters that it came from, so it is never stale.
     """
 
+    _cached_for = b""  # the parameters that the cache's values came from
+
     def __init__(self, parameters: Any, batch: Any = None) -> None:
         values = np.asarray(parameters)
         if values.ndim != 1 or not len(values):
@@ -44,7 +46,6 @@ class Solution(ABC):
     def batch(self, batch: Any) -> None:
         self._batch = _frozen(batch)
         self._cache: dict[str, Any] = {}
-        self._cached_for = b""
 
     @abstractmethod
     def calculate_fitness(self) -> float:

@@ -143,9 +143,10 @@ def test_fingerprints_list_equal_rows_newest_first(rng, n_buckets):
     kinds = rng.integers(0, 6, 50)
     examples = rng.standard_normal((6, 9), "f")
     heads, links, found = np.zeros(n_buckets, "I"), np.zeros((50, 3), "I"), np.empty((6, 4), "i")
-    fingerprints.link(heads, links, examples[kinds], np.arange(50, dtype="i"))
-    gone = rng.permutation(50)[:35].astype("i")
-    fingerprints.unlink(heads, links, gone)
+    held, gone = np.zeros(50, "B"), rng.permutation(50)[:35].astype("i")
+    assert fingerprints.link(heads, links, held, examples[kinds], np.arange(50, dtype="i")) == 50
+    fingerprints.unlink(heads, links, held, gone)
+    assert set(np.flatnonzero(held == 0)) == set(gone)
     fingerprints.look_up(heads, links, examples, found)
     for kind, rows in enumerate(found):
         assert rows[rows >= 0].tolist() == np.setdiff1d(np.flatnonzero(kinds == kind), gone)[::-1][:4].tolist()
