@@ -1,3 +1,4 @@
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,10 +26,11 @@ def search(
 ) -> None:
     """Write each query's best matches. One with none gets a row with no key. --plot draws the first few."""
     from sdrml import VectorMemory
-    from sdrml.storage import describe, load
+    from sdrml.storage import describe, load, verify
 
     check_outputs([output], [file, vectors], plot)
-    memory = load(file)
+    verify(file)
+    memory = load(file, mmap=True)
     if not isinstance(memory, VectorMemory):
         raise ValueError(f"{file} holds a {type(memory).__name__}, not a VectorMemory from `sdrml index`")
     memory.n_threads, settings = threads, given(k=k, min_similarity=min_similarity)
@@ -39,11 +41,14 @@ def search(
     found = inputs.in_batches("Searching", data.X, lambda X, start: memory.search(X, **settings))
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for query, (keys, similarities) in enumerate(row for batch in found for row in batch):
-            if not len(keys):
-                yield query, None, None, None
-            for rank, (key, similarity) in enumerate(zip(keys.tolist(), similarities.tolist(), strict=True), 1):
-                yield query, rank, key, round(similarity, 6)
+        queries = itertools.count()
+        for batch in found:
+            matches = zip(batch.keys.tolist(), batch.similarities.astype(float).round(6).tolist(), strict=True)
+            for (start, stop), query in zip(itertools.pairwise(batch.offsets.tolist()), queries, strict=False):
+                if start == stop:
+                    yield query, None, None, None
+                for rank in range(1, stop - start + 1):
+                    yield query, rank, *next(matches)
 
     write_rows(["query", "rank", "key", "similarity"], rows(), output, as_json)
     if plot:
