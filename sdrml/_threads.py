@@ -1,10 +1,9 @@
-"""The one thread pool, over kernels that release the GIL, and the lock that guards shared objects."""
+"""The one thread pool, over kernels that release the GIL, and the handling of Ctrl-C."""
 
 import _signal  # type: ignore[import-not-found]
 import functools
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -21,7 +20,6 @@ MAX_CHUNK_WORK = 20_000_000
 
 _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="sdrml")
 _blas_lock = threading.RLock()
-_locks: "weakref.WeakSet[ReadWriteLock]" = weakref.WeakSet()
 
 
 def _after_fork() -> None:
@@ -29,8 +27,6 @@ def _after_fork() -> None:
     global _pool, _blas_lock
     _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="sdrml")
     _blas_lock = threading.RLock()
-    for lock in _locks:
-        lock.reset()
 
 
 if hasattr(os, "register_at_fork"):
@@ -132,40 +128,3 @@ class uninterrupted:
             _signal.signal(_signal.SIGINT, self._handler)
             if self._held:
                 self._handler(*self._held)
-
-
-class ReadWriteLock:
-    """Many readers or one writer. A waiting writer holds back new readers, so it cannot starve.
-
-    A reader may read again, and a writer may read or write again.
-    """
-
-    def __init__(self) -> None:
-        self.reset()
-        _locks.add(self)
-
-    def reset(self) -> None:
-        self._gate = threading.RLock()
-        self._readers: dict[int, Any] = {}
-
-    def read(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
-        """Return `task(*args, **options)`, run while no other thread writes."""
-        reader = threading.get_ident()
-        if reader in self._readers:
-            return task(*args, **options)
-        busy = threading.Lock()
-        try:
-            with busy:
-                with self._gate:
-                    self._readers[reader] = busy
-                return task(*args, **options)
-        finally:
-            self._readers.pop(reader, None)
-
-    def write(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
-        """Return `task(*args, **options)`, run alone."""
-        with self._gate:
-            for busy in self._readers.copy().values():
-                with busy:
-                    pass
-            return task(*args, **options)

@@ -14,6 +14,7 @@ from examples_of_each import ESTIMATORS, answer, learn, table, vector_memory_wit
 from twins import as_pairs, random_codes
 
 import sdrml
+from sdrml._threads import uninterrupted
 
 
 def while_running(writer, reader, n_reads):
@@ -99,6 +100,62 @@ def test_a_child_process_works_on_its_own_copy(method):
     assert ours.poll(120) and ours.recv() == expected
     child.join()
     assert memory.fill == 0
+
+
+def in_a_fork(task):
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    (child := context.Process(target=lambda: theirs.send(task()))).start()
+    assert ours.poll(60)
+    child.join()
+    return ours.recv()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_fork_waits_for_a_write_on_another_thread(rng):
+    X, memory = rng.standard_normal((6000, 256), "f"), sdrml.VectorMemory(3000)
+    memory.add(range(3000), X[:3000])
+
+    def write():
+        memory.add(range(3000, 6000), X[3000:])
+        memory.add(range(3000), X[:3000])
+
+    def whole():
+        keys = memory.keys()
+        return keys[0] % 3000 == 0 and memory.search(X[keys]).keys.tolist() == keys
+
+    assert all(while_running(write, lambda: [in_a_fork(whole) for _ in range(8)], 1)[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_child_refuses_an_object_whose_write_outlasted_the_wait(monkeypatch):
+    monkeypatch.setattr("sdrml._locks.FORK_PATIENCE", 0.01)
+    busy, idle, meeting = sdrml.SDRMap(8, 1), sdrml.SDRMap(8, 1), threading.Barrier(2)
+
+    def use_both():
+        with pytest.raises(RuntimeError, match="half changed"):
+            busy.query([1, 2])
+        return idle.fill
+
+    (writer := threading.Thread(target=busy._lock.write, args=(lambda: (meeting.wait(), meeting.wait()),))).start()
+    meeting.wait()
+    try:
+        assert in_a_fork(use_both) == 0
+    finally:
+        meeting.wait()
+        writer.join()
+    assert busy.fill == 0
+
+
+def test_ctrl_c_is_held_back_until_a_change_is_whole(request):
+    handler, steps = signal.signal(signal.SIGINT, signal.default_int_handler), []
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    with pytest.raises(KeyboardInterrupt), uninterrupted():
+        with uninterrupted():
+            signal.raise_signal(signal.SIGINT)
+            steps.append("inner")
+        steps.append("outer")
+    assert steps == ["inner", "outer"] and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.parametrize("model", [sdrml.MLPClassifier(epochs=5000), sdrml.Perceptron(50_000)])

@@ -1,0 +1,99 @@
+"""The lock that guards a shared object, also across a fork."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+T = TypeVar("T")
+
+FORK_PATIENCE = 5.0  # seconds; not for ever, since a writer may be waiting for the thread that forks
+
+_locks: "weakref.WeakValueDictionary[int, ReadWriteLock]" = weakref.WeakValueDictionary()
+_writers: dict["ReadWriteLock", int] = {}  # the writes in progress, an outer one before those inside it
+_forking = threading.local()
+
+
+class ReadWriteLock:
+    """Many readers or one writer. A waiting writer holds back new readers, so it cannot starve.
+
+    A reader may read again, and a writer may read or write again.
+    """
+
+    def __init__(self) -> None:
+        self._gate: Any = threading.RLock()
+        self._readers: dict[int, Any] = {}
+        _locks[id(self)] = self
+
+    def read(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Return `task(*args, **options)`, run while no other thread writes."""
+        reader = threading.get_ident()
+        if reader in self._readers:
+            return task(*args, **options)
+        busy = threading.Lock()
+        try:
+            with busy:
+                with self._gate:
+                    self._readers[reader] = busy
+                return task(*args, **options)
+        finally:
+            self._readers.pop(reader, None)
+
+    def write(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Return `task(*args, **options)`, run alone."""
+        with self._gate:
+            for busy in self._readers.copy().values():
+                with busy:
+                    pass
+            if self in _writers:
+                return task(*args, **options)
+            try:
+                _writers[self] = threading.get_ident()
+                return task(*args, **options)
+            finally:
+                _writers.pop(self, None)
+
+
+class _Shut:
+    """The gate of an object that a child process got half changed."""
+
+    def __enter__(self) -> NoReturn:
+        raise RuntimeError(
+            "this process was forked while another thread was changing this object, so its copy is half changed; "
+            "fork once that call has returned, or use multiprocessing's spawn method"
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def acquire(self, timeout: float) -> bool:
+        return False
+
+
+def _all_locks() -> list[ReadWriteLock]:
+    return [lock for reference in _locks.valuerefs() if (lock := reference())]
+
+
+def _pause_writers() -> None:
+    deadline, _forking.gates = time.monotonic() + FORK_PATIENCE, []
+    for lock in [*_writers.copy(), *_all_locks()]:
+        if lock._gate.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            _forking.gates.append(lock._gate)
+
+
+def _resume_writers() -> None:
+    while _forking.gates:
+        _forking.gates.pop().release()
+
+
+def _forget_other_threads() -> None:
+    for lock in _all_locks():
+        torn = isinstance(lock._gate, _Shut) or _writers.get(lock) not in (None, threading.get_ident())
+        lock._gate, lock._readers = _Shut() if torn else threading.RLock(), {}
+    _writers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pause_writers, after_in_parent=_resume_writers, after_in_child=_forget_other_threads)
