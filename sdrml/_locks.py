@@ -68,23 +68,37 @@ class _Shut:
     def __exit__(self, *exception: object) -> None:
         pass
 
-    def acquire(self, timeout: float) -> bool:
-        return False
-
 
 def _all_locks() -> list[ReadWriteLock]:
     return [lock for reference in _locks.valuerefs() if (lock := reference())]
 
 
 def _pause_writers() -> None:
-    deadline, _forking.gates = time.monotonic() + FORK_PATIENCE, []
+    """Take every gate. While waiting for one, give back the idle ones, since its writer may need them.
+
+    Those that were waited for are kept for a while, or two busy writers would never both be caught at rest.
+    """
+    deadline, _forking.gates, n_kept = time.monotonic() + FORK_PATIENCE, [], 0
+    while (busy := _take_free_gates()) and (left := deadline - time.monotonic()) > 0:
+        _resume_writers(n_kept)
+        if busy[0].acquire(timeout=min(left, FORK_PATIENCE / 5)):
+            _forking.gates.append(busy[0])
+        else:
+            _resume_writers()
+        n_kept = len(_forking.gates)
+
+
+def _take_free_gates() -> list[Any]:
+    """Returns the others, those of outer writes first."""
+    busy: list[Any] = []
     for lock in [*_writers.copy(), *_all_locks()]:
-        if lock._gate.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            _forking.gates.append(lock._gate)
+        if not isinstance(lock._gate, _Shut):
+            (_forking.gates if lock._gate.acquire(blocking=False) else busy).append(lock._gate)
+    return busy
 
 
-def _resume_writers() -> None:
-    while _forking.gates:
+def _resume_writers(n_kept: int = 0) -> None:
+    while len(_forking.gates) > n_kept:
         _forking.gates.pop().release()
 
 

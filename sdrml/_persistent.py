@@ -29,7 +29,7 @@ class Persistent:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Snapshot(self).__reduce__()
+        return _Snapshot(self, {id(self): self}).__reduce__()
 
     def __copy__(self) -> Self:
         """A shallow copy would share tables under another lock, so every copy is deep."""
@@ -58,23 +58,27 @@ class Persistent:
 
 
 class _Snapshot:
-    """An object as it is now. Pickle reads the arrays later, with no lock held, so it gets copies."""
+    """An object as it is now. Pickle reads the arrays later, with no lock held, so it gets copies.
 
-    def __init__(self, owner: Persistent) -> None:
+    `seen` gives what stands for each object that was met before, so that sharing and cycles survive.
+    """
+
+    def __init__(self, owner: Persistent, seen: dict[int, Any]) -> None:
+        seen.setdefault(id(owner), self)
         self.kind = type(owner)
-        self.state = owner._lock.read(lambda: _detached(owner.__getstate__()))
+        self.state = owner._lock.read(lambda: _detached(owner.__getstate__(), seen))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Persistent.__new__, (self.kind,), self.state
 
 
-def _detached(value: Any) -> Any:
+def _detached(value: Any, seen: dict[int, Any]) -> Any:
     if isinstance(value, Persistent):
-        return _Snapshot(value)
+        return seen[id(value)] if id(value) in seen else _Snapshot(value, seen)
     if type(value) in (list, tuple):
-        return type(value)(map(_detached, value))
+        return type(value)(_detached(item, seen) for item in value)
     if type(value) is dict:
-        return {name: _detached(item) for name, item in value.items()}
+        return {name: _detached(item, seen) for name, item in value.items()}
     return value.copy() if isinstance(value, np.ndarray) and value.flags.writeable else value
 
 

@@ -11,6 +11,11 @@ cdef enum:
     STRETCH = 96  # values between looks at whether a distance is already too great
 
 
+cdef inline float rounding(intp n) noexcept nogil:
+    """The most, as a share, by which two float32 sums of the same n terms differ if their orders do."""
+    return <float>(1e-4 + n * 1.2e-7)
+
+
 cdef inline float distance(const float* a, const float* b, intp n, float give_up) noexcept nogil:
     """The squared distance, or some value above `give_up` as soon as that is certain."""
     cdef vf gap, even = vf_all(0), odd = vf_all(0)

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.distance cimport STRETCH, distance, offer, write_nearest
+from sdrml_ext.distance cimport STRETCH, distance, offer, rounding, write_nearest
 from sdrml_ext.rows cimport Rows
 from sdrml_ext.simd cimport i32, i64, intp, prefetch, require, u8, u64
 
@@ -84,7 +84,7 @@ def first_of_kind(const float[:, ::1] vectors, const float[:, ::1] products, flo
     One that is nearer to an earlier new vector j than to its match, and within `bound`, gets row -2 - j.
     """
     cdef intp i, j, n_new = 0, n = vectors.shape[0], d = vectors.shape[1]
-    cdef float found, least = 1 - bound / 2 - 1e-3  # products only screen; the distance decides
+    cdef float found, least = 1 - bound / 2 - 2 * rounding(d)  # products only screen; the distance decides
     require(products.shape[0] == products.shape[1] == rows.shape[0] == squared.shape[0] == n)
     cdef Arena arena = Arena()
     cdef intp* new = <intp*>arena.take(n * sizeof(intp))

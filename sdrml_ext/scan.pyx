@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.distance cimport distance, offer, write_nearest
+from sdrml_ext.distance cimport distance, offer, rounding, write_nearest
 from sdrml_ext.linalg cimport transpose
 from sdrml_ext.simd cimport (
     LANES, compress_positions, count_lanes, i32, intp, mask_not_below, prefetch, require, u8, u64, vf, vf_all, vf_fma,
@@ -21,8 +21,6 @@ cdef enum:
     GUESS_HEAD = 32
     PAIR_COST = 300  # of finishing one pair, besides its values; a value in a tile costs 1
     LONE_SPAN = 4096  # rows of which a lone query first reads the heads
-
-cdef float SLACK = 1.0001  # covers the rounding of a sum in another order
 
 cdef struct Table:
     const float* vectors
@@ -49,12 +47,12 @@ cdef inline void distance_tile(const float* columns, const float* vectors, intp 
             vf_store(out + r * QUERIES + v * LANES, total[r][v])
 
 
-cdef inline unsigned at_most(const float* values, const float* limits) noexcept nogil:
-    return mask_not_below(vf_mul(vf_load(limits), vf_all(SLACK)), vf_load(values))
+cdef inline unsigned at_most(const float* values, const float* limits, float slack) noexcept nogil:
+    return mask_not_below(vf_mul(vf_load(limits), vf_all(slack)), vf_load(values))
 
 
-cdef inline bint any_at_most(const float* values, const float* limits) noexcept nogil:
-    return (at_most(values, limits) | at_most(values + LANES, limits + LANES)) != 0
+cdef inline bint any_at_most(const float* values, const float* limits, float slack) noexcept nogil:
+    return (at_most(values, limits, slack) | at_most(values + LANES, limits + LANES, slack)) != 0
 
 
 cdef void guess_nearest(Table table, intp first, const float* queries, intp m, const float* columns,
@@ -69,7 +67,7 @@ cdef void guess_nearest(Table table, intp first, const float* queries, intp m, c
     for row from first <= row < table.n - ROWS + 1 by ROWS:
         distance_tile(columns, table.vectors + row * d, d, GUESS_HEAD, found, ROWS)
         for r in range(ROWS):
-            for q in range(m if any_at_most(found + r * QUERIES, least) and table.held[row + r] else 0):
+            for q in range(m if any_at_most(found + r * QUERIES, least, 1) and table.held[row + r] else 0):
                 best[q] = row + r if found[r * QUERIES + q] < least[q] else best[q]
                 least[q] = min(least[q], found[r * QUERIES + q])
     for q in range(m):
@@ -91,7 +89,7 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
     cdef intp kept[QUERIES]
     cdef intp i, q, row, span, n_runs, n_near, d = table.d
     cdef intp head = min(d, max(d // 8, <intp>GUESS_HEAD)), start = first
-    cdef float whole, balance
+    cdef float whole, balance, slack = 1 + rounding(d)
     cdef unsigned mask
     memset(columns, 0, d * QUERIES * sizeof(float))
     transpose(columns, QUERIES, queries, d, m, d)
@@ -109,10 +107,10 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
         n_runs = n_near = 0
         for i in range(span):
             runs[n_runs] = <i32>i
-            n_runs += any_at_most(found + i * QUERIES, limits)
+            n_runs += any_at_most(found + i * QUERIES, limits, slack)
         for i in range(n_runs):
             for q from 0 <= q < QUERIES by LANES:
-                mask = at_most(found + runs[i] * QUERIES + q, limits + q)
+                mask = at_most(found + runs[i] * QUERIES + q, limits + q, slack)
                 compress_positions(near + n_near, <i32>(runs[i] * QUERIES + q), mask)
                 n_near += count_lanes(mask)
         balance = <float>(n_near * (PAIR_COST + 5 * d)) / (span * QUERIES * head)
@@ -121,7 +119,7 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
             continue
         for i in range(n_near):
             row, q = start + near[i] // QUERIES, near[i] % QUERIES
-            if found[near[i]] <= limits[q] * SLACK and table.held[row]:
+            if found[near[i]] <= limits[q] * slack and table.held[row]:
                 whole = distance(queries + q * d, table.vectors + row * d, d, limits[q])
                 limits[q] = offer(keys + q * 2 * k, kept + q, k, whole, row, limits[q])
         if balance > 0.6:
@@ -142,7 +140,7 @@ cdef void scan_alone(Table table, intp first, const float* query, intp k, float 
     """
     cdef intp i, j, start, span, kept = 0, d = table.d, head = max(d // 96 * 16, 32) if d >= 96 else d
     cdef const float* vectors
-    cdef float farthest
+    cdef float farthest, slack = 1 + rounding(d)
     for start from first <= start < table.n by LONE_SPAN:
         span, vectors = min(<intp>LONE_SPAN, table.n - start), table.vectors + start * d
         for i in range(span):
@@ -155,7 +153,7 @@ cdef void scan_alone(Table table, intp first, const float* query, intp k, float 
                 farthest = max(farthest, distance(query, vectors + rows[i] * d, d, INFINITY))
             limit = min(limit, farthest)
         for i in range(span):
-            if -heads[i] <= limit * SLACK and table.held[start + i]:
+            if -heads[i] <= limit * slack and table.held[start + i]:
                 limit = offer(keys, &kept, k, distance(query, vectors + i * d, d, limit), start + i, limit)
     write_nearest(keys, kept, k, rows, squared)
 

@@ -57,6 +57,13 @@ def test_a_pickle_holds_the_object_as_it_was_when_pickling_began():
     np.testing.assert_array_equal(answer(restored), expected)
 
 
+def test_a_pickle_keeps_cycles_and_shared_parts():
+    memory, other = sdrml.SDRMap(8, 1), sdrml.SDRMap(8, 1)
+    memory.friends = [memory, other, other]
+    itself, first, second = (restored := pickle.loads(pickle.dumps(memory))).friends
+    assert itself is restored and first is second
+
+
 def test_a_search_never_pairs_a_key_with_another_vector(rng):
     X, memory = rng.standard_normal((12_000, 256), "f"), sdrml.VectorMemory(3000)
 
@@ -112,9 +119,11 @@ def in_a_fork(task):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")
-def test_a_fork_waits_for_a_write_on_another_thread(rng):
+def test_a_fork_waits_for_a_write_on_another_thread(rng, tmp_path):
     X, memory = rng.standard_normal((6000, 256), "f"), sdrml.VectorMemory(3000)
     memory.add(range(3000), X[:3000])
+    memory.save(tmp_path / "memory")
+    memory = sdrml.load(tmp_path / "memory")  # whose inner locks are older than its own
 
     def write():
         memory.add(range(3000, 6000), X[3000:])
@@ -124,7 +133,10 @@ def test_a_fork_waits_for_a_write_on_another_thread(rng):
         keys = memory.keys()
         return keys[0] % 3000 == 0 and memory.search(X[keys]).keys.tolist() == keys
 
-    assert all(while_running(write, lambda: [in_a_fork(whole) for _ in range(8)], 1)[0])
+    def forks():
+        return all(in_a_fork(whole) for _ in range(8))
+
+    assert while_running(write, lambda: while_running(lambda: memory.search(X[:500]), forks, 1), 1) == [[True]]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")

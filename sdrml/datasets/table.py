@@ -53,6 +53,7 @@ class BlockParser:
     def _parse_bytes(self, text: bytes) -> tuple[np.ndarray, list[str]] | None:
         if self.padding or self.label in self.features or np.count_nonzero(self.places >= 0) < len(self.features):
             return None
+        text = text.removeprefix("\ufeff".encode())  # as Arrow does
         found = pixels.parse(text, ord(self.layout.delimiter), self.places, -1 if self.label is None else self.label)
         if found is None:
             return None
@@ -124,7 +125,7 @@ def _as_number(text: str, decimal: str) -> int | float | None:
     if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,17})", text):
         return int(text)
     text = text.replace(decimal, ".")
-    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})\.[0-9]*([eE][-+]?[0-9])?|[-+]?[0-9]\.[0-9]+[eE][-+]0[0-9]", text):
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})\.[0-9]*([eE][-+]?[0-9])?|[-+]?[0-9](\.[0-9]+)?[eE][-+]0[0-9]", text):
         return float(text)
     return None
 

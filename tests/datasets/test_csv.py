@@ -64,6 +64,8 @@ def test_labels_stay_the_users_own(read):
     assert read("label,a\n1.1,1\n1.10,2\n").y.tolist() == ["1.1", "1.10"]
     assert read("label,a\n1st,1\n2nd,2\nother,3\n").y.tolist() == ["1st", "2nd", "other"]
     assert read("1.10e+01,0.5\n2.00e+00,0.7\n").y.tolist() == [11, 2]
+    assert read("2E+00,5\n0E+00,7\n").y.tolist() == [2, 0]
+    assert read("\ufeffa,1,2\na,3,4\nb,5,6\n", encoding="utf-8").y.tolist() == ["a", "a", "b"]
     assert read("a,label\n1,\n2,\n").y is None
     assert read("label,a\n007,1\n7,2\n").y.tolist() == ["007", "7"]
     assert read("a,b,quality\n1,2,3\n", "quality").y.tolist() == read("1,2,3\n", -1).y.tolist() == [3]

@@ -117,6 +117,14 @@ def test_screening_by_heads_loses_nothing_in_any_batch(rng, d, k):
     np.testing.assert_array_equal(found[1], found[2])
 
 
+def test_screening_allows_for_the_rounding_of_very_long_sums(rng):
+    vectors, queries = (rng.choice(np.float32([-1, 1]), (n, 58_000)) / np.float32(58_000**0.5) for n in (16, 32))
+    rows, squared = np.empty((32, 1), "i"), np.empty((32, 1), "f")
+    scan.nearest(vectors, np.ones(16, "B"), 0, 16, queries, np.inf, rows, squared)
+    differences = (queries[:, None] != vectors).sum(axis=2)
+    np.testing.assert_allclose(squared[:, 0], 4 / 58_000 * differences.min(axis=1), rtol=1e-3)
+
+
 @given(SEEDS, SIZES, SIZES)
 def test_as_cosines(rng, m, k):
     rows, squared = rng.integers(0, 99, (m, k), "i"), np.sort(rng.choice([0, 0.5, 3, np.inf], (m, k)).astype("f"))
