@@ -35,7 +35,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_ = np.unique(np.concatenate(groups))
         moved = np.searchsorted(self.classes_, self.classes_[:0] if known is None else known)
         if _is_small(y):
-            return np.searchsorted(self.classes_, np.arange(int(y.max()) + 1)).astype(np.int32).take(y), moved
+            return np.searchsorted(self.classes_, np.arange(int(y.max()) + 1)).astype(np.int32)[y], moved
         return np.searchsorted(self.classes_, y).astype(np.int32), moved
 
 
