@@ -20,9 +20,11 @@ if sysconfig.get_platform().endswith(("x86_64", "amd64")) and "arm64" not in os.
 
 SANITIZE = os.getenv("SDRML_SANITIZE") == "1"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if SANITIZE else []
-# The two math flags let sqrt and comparisons vectorise; neither changes a result.
+# The first two let sqrt and comparisons vectorise, and change no result. Without the third, GCC may fuse a
+# multiply-add one way in a loop's body and another in its tail, so that results depend on the threads.
+MATH = ["-fno-math-errno", "-fno-trapping-math", "-ffp-contract=on"]
 FLAGS = {
-    "unix": [*(["-O1", "-g1"] if SANITIZE else ["-O3", "-g0"]), "-fno-math-errno", "-fno-trapping-math", *SANITIZERS],
+    "unix": [*(["-O1", "-g1"] if SANITIZE else ["-O3", "-g0"]), *MATH, *SANITIZERS],
     "msvc": ["/O2"],
 }
 DIRECTIVES = {

@@ -121,15 +121,7 @@ typedef struct { float lanes[LANES]; } vf;
 PRIMITIVE vf vf_add(vf a, vf b) { EACH_LANE AT(a, lane) += AT(b, lane); return a; }
 PRIMITIVE vf vf_sub(vf a, vf b) { EACH_LANE AT(a, lane) -= AT(b, lane); return a; }
 PRIMITIVE vf vf_mul(vf a, vf b) { EACH_LANE AT(a, lane) *= AT(b, lane); return a; }
-#ifdef __FP_FAST_FMAF /* left to itself, GCC would fuse in some loops only, and a row's sum depend on its batch */
-#define multiply_add __builtin_fmaf
-#else
-#define multiply_add(a, b, c) ((a) * (b) + (c))
-#endif
-PRIMITIVE vf vf_fma(vf a, vf b, vf c) {
-    EACH_LANE AT(c, lane) = multiply_add(AT(a, lane), AT(b, lane), AT(c, lane));
-    return c;
-}
+PRIMITIVE vf vf_fma(vf a, vf b, vf c) { EACH_LANE AT(c, lane) += AT(a, lane) * AT(b, lane); return c; }
 #endif
 #if defined(__SSE2__) && defined(__GNUC__) && !defined(SDRML_PORTABLE)
 #include <xmmintrin.h>
