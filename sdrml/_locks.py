@@ -17,15 +17,19 @@ _forking = threading.local()
 
 
 class ReadWriteLock:
-    """Many readers or one writer. A waiting writer holds back new readers, so it cannot starve.
+    """Many readers or one writer. A reader may read again, and a writer may read or write again.
 
-    A reader may read again, and a writer may read or write again.
+    A writer holds the gate, also while it waits for readers to finish. Whoever waits for the gate holds
+    the queue, or else a thread that writes in a loop would take the gate again before the waiter had woken.
     """
 
     def __init__(self) -> None:
-        self._gate: Any = threading.RLock()
-        self._readers: dict[int, Any] = {}
+        self.reset(threading.RLock())
         _locks[id(self)] = self
+
+    def reset(self, gate: Any) -> None:
+        self.gate, self._queue = gate, threading.RLock()
+        self._readers: dict[int, Any] = {}
 
     def read(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Return `task(*args, **options)`, run while no other thread writes."""
@@ -35,7 +39,7 @@ class ReadWriteLock:
         busy = threading.Lock()
         try:
             with busy:
-                with self._gate:
+                with self.gate if _writers.get(self) == reader else self._queue, self.gate:
                     self._readers[reader] = busy
                 return task(*args, **options)
         finally:
@@ -43,17 +47,29 @@ class ReadWriteLock:
 
     def write(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Return `task(*args, **options)`, run alone."""
-        with self._gate:
+        nested = _writers.get(self) == (writer := threading.get_ident())
+        if not nested:
+            with self._queue, self.gate:
+                pass
+        with self.gate:
             for busy in self._readers.copy().values():
                 with busy:
                     pass
-            if self in _writers:
-                return task(*args, **options)
             try:
-                _writers[self] = threading.get_ident()
+                _writers[self] = writer
                 return task(*args, **options)
             finally:
-                _writers.pop(self, None)
+                if not nested:
+                    _writers.pop(self, None)
+
+    def take_gate(self, timeout: float) -> bool:
+        """Wait in turn for the gate, which the caller must release."""
+        if not self._queue.acquire(timeout=timeout / 2):
+            return False
+        try:
+            return bool(self.gate.acquire(timeout=timeout / 2))
+        finally:
+            self._queue.release()
 
 
 class _Shut:
@@ -81,19 +97,23 @@ def _pause_writers() -> None:
     deadline, _forking.gates, n_kept = time.monotonic() + FORK_PATIENCE, [], 0
     while (busy := _take_free_gates()) and (left := deadline - time.monotonic()) > 0:
         _resume_writers(n_kept)
-        if busy[0].acquire(timeout=min(left, FORK_PATIENCE / 5)):
-            _forking.gates.append(busy[0])
+        if busy[0].take_gate(min(left, FORK_PATIENCE / 2)):
+            _forking.gates.append(busy[0].gate)
         else:
             _resume_writers()
         n_kept = len(_forking.gates)
 
 
-def _take_free_gates() -> list[Any]:
-    """Returns the others, those of outer writes first."""
-    busy: list[Any] = []
+def _take_free_gates() -> list[ReadWriteLock]:
+    """Returns the other locks, those of outer writes first."""
+    busy = []
     for lock in [*_writers.copy(), *_all_locks()]:
-        if not isinstance(lock._gate, _Shut):
-            (_forking.gates if lock._gate.acquire(blocking=False) else busy).append(lock._gate)
+        if isinstance(lock.gate, _Shut):
+            continue
+        if lock.gate.acquire(blocking=False):
+            _forking.gates.append(lock.gate)
+        else:
+            busy.append(lock)
     return busy
 
 
@@ -104,8 +124,8 @@ def _resume_writers(n_kept: int = 0) -> None:
 
 def _forget_other_threads() -> None:
     for lock in _all_locks():
-        torn = isinstance(lock._gate, _Shut) or _writers.get(lock) not in (None, threading.get_ident())
-        lock._gate, lock._readers = _Shut() if torn else threading.RLock(), {}
+        torn = isinstance(lock.gate, _Shut) or _writers.get(lock) not in (None, threading.get_ident())
+        lock.reset(_Shut() if torn else threading.RLock())
     _writers.clear()
 
 

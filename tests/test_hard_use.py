@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,7 @@ from examples_of_each import ESTIMATORS, answer, learn, table, vector_memory_wit
 from twins import as_pairs, random_codes
 
 import sdrml
+from sdrml._locks import ReadWriteLock
 from sdrml._threads import uninterrupted
 
 
@@ -47,6 +49,21 @@ def test_a_query_sees_all_of_a_store_or_none(rng):
         memory.clear()
 
     assert all(found == whole or not len(found.ids) for found in while_running(write, lambda: memory.query(codes), 60))
+
+
+@pytest.mark.parametrize("method", ["read", "write"])
+def test_a_writer_in_a_loop_lets_others_take_turns(method):
+    lock, writes = ReadWriteLock(), []
+
+    def writes_waited_for():
+        time.sleep(0.002)
+        before = len(writes)
+        return getattr(lock, method)(len, writes) - before
+
+    def waits():
+        return [writes_waited_for() for _ in range(20)]
+
+    assert sum(while_running(lambda: lock.write(lambda: writes.append(time.sleep(0.002))), waits, 1)[0]) < 60
 
 
 def test_a_pickle_holds_the_object_as_it_was_when_pickling_began():
