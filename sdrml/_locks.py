@@ -39,7 +39,9 @@ class ReadWriteLock:
         busy = threading.Lock()
         try:
             with busy:
-                with self.gate if _writers.get(self) == reader else self._queue, self.gate:
+                if _writers.get(self, reader) != reader:
+                    self._wait_in_turn()
+                with self.gate:
                     self._readers[reader] = busy
                 return task(*args, **options)
         finally:
@@ -49,8 +51,7 @@ class ReadWriteLock:
         """Return `task(*args, **options)`, run alone."""
         nested = _writers.get(self) == (writer := threading.get_ident())
         if not nested:
-            with self._queue, self.gate:
-                pass
+            self._wait_in_turn()
         with self.gate:
             for busy in self._readers.copy().values():
                 with busy:
@@ -61,6 +62,10 @@ class ReadWriteLock:
             finally:
                 if not nested:
                     _writers.pop(self, None)
+
+    def _wait_in_turn(self) -> None:
+        with self._queue, self.gate:
+            pass
 
     def take_gate(self, timeout: float) -> bool:
         """Wait in turn for the gate, which the caller must release."""

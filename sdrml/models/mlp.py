@@ -121,7 +121,7 @@ class MLPClassifier(Classifier, NetworkModel):
     def predict(self, X: Any) -> np.ndarray:
         """The most probable labels, of shape (n_samples,)."""
         best = self._outputs(self._check_X(X)).argmax(1)
-        return self.classes_[best]
+        return self.classes_.take(best)
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -154,17 +155,19 @@ def outputs_of(shape: Shape, parameters: np.ndarray, rows: Rows, n_threads: int 
     """The compiled forward pass of a network with this `shape`."""
     out = np.empty((rows.n_rows, shape[-1][1]), np.float32)
 
-    def chunk(start: int, stop: int) -> bool:
-        return Stack(shape, parameters, rows, min(stop - start, PREDICT_ROWS)).predict(start, out[start:stop])
-
     if len(out) == 1:
         finite = Stack(shape, parameters, rows, 1).predict(0, out)
     else:
+        chunk = partial(_predict_some, shape, parameters, rows, out)
         finite = all(map_chunks(chunk, len(out), _row_work(shape, rows), n_threads))
     if not finite:
         row = np.isfinite(out).all(axis=1).argmin()
         raise ValueError(f"X[{row}] is so far outside the training data that the network overflows float32")
     return out
+
+
+def _predict_some(shape: Shape, parameters: np.ndarray, rows: Rows, out: np.ndarray, start: int, stop: int) -> bool:
+    return Stack(shape, parameters, rows, min(stop - start, PREDICT_ROWS)).predict(start, out[start:stop])
 
 
 def _row_work(shape: Shape, rows: Rows) -> float:
