@@ -34,6 +34,12 @@ def aligned_copy(array: np.ndarray, dtype: DTypeLike | None = None, n_threads: i
     return copy
 
 
+def touch(zeros: np.ndarray, n_threads: int | None) -> None:
+    """Make contiguous zeros resident. The system clears a page on its first write, and threads can share that work."""
+    pages = zeros.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE]
+    map_chunks(lambda a, b: np.copyto(pages[a:b], 0), len(pages), mmap.PAGESIZE / 8, n_threads)
+
+
 def kernel_ready(array: np.ndarray) -> np.ndarray:
     """The array itself if it lies in mapped pages; else, as after unpickling, a writable aligned copy."""
     owner: object = array

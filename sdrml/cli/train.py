@@ -86,6 +86,8 @@ def train(
         extras = {"qid": training.qid, "validation": valid and (valid.X, valid.y, valid.qid)}
     elif test:
         inputs.require_labels(test, testing := inputs.read_for(test, notes, width, options))
+    if model == "memory":
+        training.X.setflags(write=False)  # so that the model keeps it with no copy
     start = time.perf_counter()
     with progress("Training", None, not hasattr(learner, "progress")):
         estimator.fit(training.X, training.y, **extras)

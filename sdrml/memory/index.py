@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_zeros, grown, kernel_ready
+from sdrml._buffers import aligned_zeros, grown, kernel_ready, touch
 from sdrml._persistent import Persistent
 from sdrml._threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.hasher import Hasher
@@ -18,6 +18,7 @@ SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as qui
 SCAN_CELLS = 1 << 19
 BLOCK = 16  # queries that a scan takes at once
 FIT_ROWS = 8192
+TOUCH_CELLS = 1 << 23  # values whose pages are made resident at a time
 # Refit when, since the last fit, codes share bits this much more, or the encoder sees this much less of the rows.
 MORE_CROWDED, LESS_SEEN = 1.3, 0.9
 
@@ -79,6 +80,10 @@ class NeighbourIndex(Persistent):
     def put(self, rows: np.ndarray, vectors: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
         """Hold vectors, with their codes from `encode`, in distinct int32 rows. Call `maintain` afterwards."""
         self.drop(rows.compress(self.held.take(rows)), n_threads)
+        stretch = TOUCH_CELLS // vectors.shape[1] + 1
+        ahead = (self.n_used // stretch + 1) * stretch  # past n_used, so these rows hold nothing yet
+        if self.n_used + len(rows) >= ahead:
+            touch(self.vectors[ahead : ahead + stretch], n_threads)
         self.vectors[rows] = vectors
         self._hold(rows, codes, n_threads)
 

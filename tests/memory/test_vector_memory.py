@@ -145,3 +145,12 @@ def test_a_refused_first_add_sets_neither_width_nor_columns():
         memory.add([1, 2], pd.DataFrame({"a": [1, 0], "b": [1, 0]}))
     memory.add([3], pd.DataFrame({"c": [1]}))
     assert memory.keys() == [3]
+
+
+def test_touching_pages_ahead_spares_the_held_vectors(rng, monkeypatch):
+    monkeypatch.setattr("sdrml.memory.index.TOUCH_CELLS", 100)
+    X, memory = rng.choice([-0.25, 0.25], (300, 16)), VectorMemory(200)
+    for keys in np.split(np.arange(300), np.sort(rng.integers(0, 300, 40))):
+        memory.add(keys, X[keys])
+        memory.remove(keys[::5])
+    np.testing.assert_array_equal(memory.vectors(memory.keys()), X[memory.keys()])
