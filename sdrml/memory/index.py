@@ -79,7 +79,7 @@ class NeighbourIndex(Persistent):
 
     def put(self, rows: np.ndarray, vectors: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
         """Hold vectors, with their codes from `encode`, in distinct int32 rows. Call `maintain` afterwards."""
-        self.drop(rows.compress(self.held.take(rows)), n_threads)
+        self._vacate(rows, n_threads)
         stretch = TOUCH_CELLS // vectors.shape[1] + 1
         ahead = (self.n_used // stretch + 1) * stretch  # past n_used, so these rows hold nothing yet
         if self.n_used + len(rows) >= ahead:
@@ -115,9 +115,13 @@ class NeighbourIndex(Persistent):
                 self._hold(rows, codes, n_threads)
             self.maintain(n_threads)
         except BaseException:
-            self.drop(rows.compress(self.held.take(rows)), n_threads)
+            self._vacate(rows, n_threads)
             self.n_used = first
             raise
+
+    def _vacate(self, rows: np.ndarray, n_threads: int | None) -> None:
+        """Drop those of these rows that are held."""
+        self.drop(rows.compress(self.held.take(rows)), n_threads)
 
     def drop(self, rows: np.ndarray, n_threads: int | None) -> None:
         """Let go of distinct rows that are held."""

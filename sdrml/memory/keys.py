@@ -9,11 +9,12 @@ import numpy as np
 
 Key = int | str
 MAX_KEY_LENGTH = 65536
+MIN_KEY, MAX_KEY = -(2**63), 2**64 - 1
 
 
 def as_keys(keys: Any) -> list[Key]:
     """Check one key or many: strings, or whole numbers that fit 64 bits, signed or not."""
-    if type(keys) is int and -(2**63) <= keys < 2**64:
+    if type(keys) is int and MIN_KEY <= keys <= MAX_KEY:
         return [keys]
     if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
         keys = [keys]
@@ -28,7 +29,7 @@ def as_keys(keys: Any) -> list[Key]:
                 raise ValueError(f"keys[{i}] has {len(key):,} characters; the limit is {MAX_KEY_LENGTH:,}")
             checked[i] = key if type(key) is str else "".join(key)  # a plain str, whatever a subclass prints as
         elif type(key) is int or (isinstance(key, numbers.Integral) and not isinstance(key, bool)):
-            if not -(2**63) <= int(key) < 2**64:
+            if not MIN_KEY <= int(key) <= MAX_KEY:
                 raise ValueError(f"keys[{i}] is {key}, which does not fit 64 bits")
             checked[i] = int(key)
         else:
