@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._files import StrPath, replacing
-from sdrml._terminal import printable
+from sdrml._core.files import StrPath, replacing
+from sdrml._core.terminal import printable
 
 MAX_LABELS = 40  # classes that are named on an axis
 MAX_IMAGES = 100

@@ -10,7 +10,7 @@ from twins import as_pairs, random_codes
 
 import sdrml
 from sdrml.distributed import ShardedSDRMap, ShardsLostError
-from sdrml.memory.sharding import shard_of
+from sdrml.distributed.sharding import shard_of
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_a_dead_worker_is_named_and_its_shards_restored(client, items, tmp_path)
         assert sharded.query(codes) == before
 
         client.run(
-            sdrml._shard_tasks.release, sharded._token, workers=[sharded._homes[0]]
+            sdrml.distributed.tasks.release, sharded._token, workers=[sharded._homes[0]]
         )  # as after a restart in place
         with pytest.raises(ShardsLostError):
             sharded.query(codes)

@@ -15,8 +15,8 @@ from examples_of_each import ESTIMATORS, answer, learn, table, vector_memory_wit
 from twins import as_pairs, random_codes
 
 import sdrml
-from sdrml._locks import ReadWriteLock
-from sdrml._threads import uninterrupted
+from sdrml._core.locks import ReadWriteLock
+from sdrml._core.threads import uninterrupted
 
 
 def while_running(writer, reader, n_reads):
@@ -158,7 +158,7 @@ def test_a_fork_waits_for_a_write_on_another_thread(rng, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")
 def test_a_child_refuses_an_object_whose_write_outlasted_the_wait(monkeypatch):
-    monkeypatch.setattr("sdrml._locks.FORK_PATIENCE", 0.01)
+    monkeypatch.setattr("sdrml._core.locks.FORK_PATIENCE", 0.01)
     busy, idle, meeting = sdrml.SDRMap(8, 1), sdrml.SDRMap(8, 1), threading.Barrier(2)
 
     def use_both():

@@ -8,7 +8,7 @@ from benchmarks.data import random_codes, scattered_ids
 from benchmarks.harness import Bench, Job
 from sdrml import SDRMap
 from sdrml.distributed import ShardedSDRMap
-from sdrml.memory.sharding import merge_matches, shard_of
+from sdrml.distributed.sharding import merge_matches, shard_of
 
 
 def capacity(bench: Bench, client: Client) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sdrml import __version__
-from sdrml._terminal import printable
+from sdrml._core.terminal import printable
 from sdrml.cli import dedup, demo, evaluate, index, info, predict, search, size, train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)

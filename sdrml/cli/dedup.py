@@ -39,9 +39,9 @@ def dedup(
     """For each row, write the earlier row that it duplicates, if any. A .npy file is streamed."""
     import numpy as np
 
-    from sdrml._checks import machine_memory
-    from sdrml._matrix import as_matrix
-    from sdrml.memory.vector_memory import VectorMemory, full_bytes
+    from sdrml._core.checks import machine_memory
+    from sdrml._core.matrix import as_matrix
+    from sdrml.neighbours.vector_memory import VectorMemory, full_bytes
 
     check_outputs([output], [vectors])
     X = inputs.read_vectors(vectors, inputs.csv_options(label, header, decimal, encoding) | given(ignore=ignore)).X

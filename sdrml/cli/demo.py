@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from sdrml._terminal import table
+from sdrml._core.terminal import table
 from sdrml.cli.options import Json, Plot, Threads
 from sdrml.cli.output import check_outputs, show
 
@@ -19,8 +19,8 @@ def demo(
     """Store labelled images in one pass, then recall them. --plot draws cues beside what they recalled."""
     import sdrml_ext
     from sdrml import MemoryClassifier
-    from sdrml._checks import format_bytes
-    from sdrml._threads import thread_count
+    from sdrml._core.checks import format_bytes
+    from sdrml._core.threads import thread_count
 
     check_outputs([], [data], plot)
     start = time.perf_counter()

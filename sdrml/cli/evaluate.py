@@ -2,7 +2,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sdrml._terminal import table
+from sdrml._core.terminal import table
 from sdrml.cli import inputs
 from sdrml.cli.options import Data, Decimal, Encoding, Header, Json, LabelColumn, ModelFile, Plot
 from sdrml.cli.output import check_outputs, show

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sdrml._checks import rows_from
-from sdrml._terminal import progress
+from sdrml._core.checks import rows_from
+from sdrml._core.terminal import progress
 from sdrml.cli.options import given
 
 BATCH_CELLS = 1 << 23

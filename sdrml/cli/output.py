@@ -11,8 +11,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from sdrml._files import check_destination, replacing
-from sdrml._terminal import printable
+from sdrml._core.files import check_destination, replacing
+from sdrml._core.terminal import printable
 
 FORMULA = re.compile(r"\s*[=@]|\s*[-+](?![0-9.]*$)")
 

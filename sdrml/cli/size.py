@@ -18,7 +18,7 @@ def size(
     as_json: Json = False,
 ) -> None:
     """Size an SDRMap for random codes: the table for --items, or the items for a --budget."""
-    from sdrml._checks import format_bytes
+    from sdrml._core.checks import format_bytes
     from sdrml.memory.sizing import expected_recall, plan
 
     check_outputs([], [], plot)

@@ -53,7 +53,7 @@ def train(
     """Train a model and save it. --plot draws its learning curve, or else a confusion matrix."""
     import time
 
-    from sdrml._terminal import progress
+    from sdrml._core.terminal import progress
     from sdrml.storage import save
 
     check_outputs([output], [data, test, validation], plot)

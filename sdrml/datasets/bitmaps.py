@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from sdrml._files import StrPath
+from sdrml._core.files import StrPath
 from sdrml.datasets.source import ReadError, Samples, text_blocks
 
 SIDE = 32

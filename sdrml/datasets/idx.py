@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sdrml._files import StrPath
+from sdrml._core.files import StrPath
 from sdrml.datasets.source import BLOCK, ReadError, Samples, as_samples, check_size, open_bytes
 
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdrml._checks import check_int
-from sdrml._files import StrPath
+from sdrml._core.checks import check_int
+from sdrml._core.files import StrPath
 from sdrml.datasets.source import ReadError, map_blocks, text_blocks
 from sdrml_ext.letor import LineError, parse
 

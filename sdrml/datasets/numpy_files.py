@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from sdrml._files import StrPath
+from sdrml._core.files import StrPath
 from sdrml.datasets.source import ReadError, Samples, as_samples, check_size
 
 DAMAGE = (ValueError, EOFError, TypeError, SyntaxError, OverflowError, tokenize.TokenError)

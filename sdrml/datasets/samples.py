@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 
-from sdrml._files import StrPath
+from sdrml._core.files import StrPath
 from sdrml.datasets.bitmaps import is_bitmaps, read_bitmaps
 from sdrml.datasets.idx import find_split, is_idx, read_idx_samples
 from sdrml.datasets.numpy_files import read_npy, read_npz

@@ -11,9 +11,9 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from sdrml._checks import format_bytes, machine_memory
-from sdrml._files import StrPath
-from sdrml._threads import MAX_CHUNK_WORK, map_chunks, thread_count
+from sdrml._core.checks import format_bytes, machine_memory
+from sdrml._core.files import StrPath
+from sdrml._core.threads import MAX_CHUNK_WORK, map_chunks, thread_count
 
 T = TypeVar("T")
 

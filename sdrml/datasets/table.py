@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._files import StrPath
+from sdrml._core.files import StrPath
 from sdrml.datasets.source import ReadError, Samples, check_size, map_blocks
 from sdrml.datasets.table_layout import Layout, rows_of
 from sdrml_ext import pixels

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sdrml._checks import check_choice
-from sdrml._files import StrPath
+from sdrml._core.checks import check_choice
+from sdrml._core.files import StrPath
 from sdrml.datasets.source import ReadError
 
 Label = str | int | None

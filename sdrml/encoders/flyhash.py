@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sdrml._checks import check_choice, check_int, check_real
-from sdrml._estimator import fits
-from sdrml._persistent import reads
-from sdrml._seeds import RandomState, draw_seed
+from sdrml._core.checks import check_choice, check_int, check_real
+from sdrml._core.estimator import fits
+from sdrml._core.seeds import RandomState, draw_seed
 from sdrml.encoders.base import Encoder
 from sdrml.encoders.hasher import Hasher
+from sdrml.storage.persistent import reads
 
 
 class FlyHash(Encoder, Hasher):

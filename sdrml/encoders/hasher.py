@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_copy, aligned_zeros
-from sdrml._checks import check_fits, check_int
-from sdrml._matrix import Matrix, column_moments, far_offsets, sample_rows
-from sdrml._persistent import Persistent
-from sdrml._threads import map_chunks, serial_blas
+from sdrml._core.buffers import aligned_copy, aligned_zeros
+from sdrml._core.checks import check_fits, check_int
+from sdrml._core.matrix import Matrix, column_moments, far_offsets, sample_rows
+from sdrml._core.threads import map_chunks, serial_blas
 from sdrml.encoders.reduction import Reduction
+from sdrml.storage.persistent import Persistent
 from sdrml_ext import expansion, linalg, topk
 from sdrml_ext.rows import Rows
 

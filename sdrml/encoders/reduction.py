@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_copy
-from sdrml._matrix import Matrix, column_moments, far_offsets, row_size, sample_rows, to_float32
-from sdrml._persistent import Persistent
-from sdrml._threads import map_chunks, serial_blas
+from sdrml._core.buffers import aligned_copy
+from sdrml._core.matrix import Matrix, column_moments, far_offsets, row_size, sample_rows, to_float32
+from sdrml._core.threads import map_chunks, serial_blas
+from sdrml.storage.persistent import Persistent
 from sdrml_ext import linalg
 from sdrml_ext.rows import Rows
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sdrml._core.checks import RowError
 from sdrml_ext.codes import copy_checked
 
 RESERVED_ID = -(2**31)
@@ -61,11 +62,12 @@ def as_codes(sdr_list: Any, sdr_size: int, min_len: int = 0) -> Codes:
     if len(outside):
         raise _out_of_range(row, outside[0], sdr_size)
     if len(code) < min_len:
-        raise ValueError(f"sdr_list[{row}] has {len(code)} ON bits, but a stored code needs at least {min_len}")
+        raise RowError("sdr_list", row, f"has {len(code)} ON bits, but a stored code needs at least {min_len}")
     values, counts = np.unique(code, return_counts=True)
-    raise ValueError(
-        f"sdr_list[{row}] has bit {values[counts.argmax()]} more than once; "
-        "give each ON bit's position once, or a mask of dtype bool"
+    raise RowError(
+        "sdr_list",
+        row,
+        f"has bit {values[counts.argmax()]} more than once; give each ON bit's position once, or a mask of dtype bool",
     )
 
 
@@ -77,15 +79,17 @@ def as_ids(sdr_id_list: Any, n_codes: int) -> np.ndarray:
         raise ValueError(f"sdr_id_list has {len(ids)} ids, but sdr_list has {n_codes} codes")
     row = _first_not_whole(ids, RESERVED_ID + 1, 2**31 - 1)
     if row is not None:
-        raise ValueError(
-            f"sdr_id_list[{row}] is {ids[row : row + 1].tolist()[0]!r}, but an id is a whole number in "
-            f"{RESERVED_ID + 1}..{2**31 - 1} (int32; {RESERVED_ID} is reserved)"
+        raise RowError(
+            "sdr_id_list",
+            row,
+            f"is {ids[row : row + 1].tolist()[0]!r}, but an id is a whole number in "
+            f"{RESERVED_ID + 1}..{2**31 - 1} (int32; {RESERVED_ID} is reserved)",
         )
     return ids.astype(np.int32)
 
 
 def _out_of_range(row: int, bit: Any, sdr_size: int) -> ValueError:
-    return ValueError(f"sdr_list[{row}] has bit {bit}, but sdr_size={sdr_size} allows 0..{sdr_size - 1}")
+    return RowError("sdr_list", row, f"has bit {bit}, but sdr_size={sdr_size} allows 0..{sdr_size - 1}")
 
 
 def _first_not_whole(values: np.ndarray, low: int, high: int) -> int | None:
@@ -114,7 +118,7 @@ def _whole_numbers(source: np.ndarray, offsets: np.ndarray, sdr_size: int) -> np
     value = source[position : position + 1].tolist()[0]
     if _is_number(value) and value % 1 == 0:
         raise _out_of_range(row, value, sdr_size)
-    raise ValueError(f"sdr_list[{row}] has {value!r}, but a bit position is a whole number")
+    raise RowError("sdr_list", row, f"has {value!r}, but a bit position is a whole number")
 
 
 def _flatten(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +156,7 @@ def _flatten_lists(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray
         except ValueError:  # lists of unequal depth
             code = np.empty(())
         if code.ndim != 1 or code.dtype.kind in "SU":
-            raise ValueError(f"sdr_list[{i}] is not a flat list of bit positions")
+            raise RowError("sdr_list", i, "is not a flat list of bit positions")
         if code.dtype.kind == "b":
             _check_width(len(code), sdr_size)
             code = np.flatnonzero(code)
@@ -170,7 +174,7 @@ def _flatten_sparse(matrix: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]
     offsets = matrix.indptr.astype(np.int64)
     if matrix.dtype.kind == "f" and (position := _first_not_whole(matrix.data, -(2**53), 2**53)) is not None:
         row = np.searchsorted(offsets, position, side="right") - 1
-        raise ValueError(f"sdr_list[{row}] has the fractional value {matrix.data[position]}, but a code is binary")
+        raise RowError("sdr_list", row, f"has the fractional value {matrix.data[position]}, but a code is binary")
     return np.ascontiguousarray(matrix.indices[: offsets[-1]]), offsets
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_zeros, kernel_ready
-from sdrml._checks import check_fits, check_int
-from sdrml._persistent import Persistent, reads, writes
-from sdrml._threads import MIN_CHUNK_WORK, map_chunks, slices, thread_count, uninterrupted
+from sdrml._core.buffers import aligned_zeros, kernel_ready
+from sdrml._core.checks import check_fits, check_int
+from sdrml._core.threads import MIN_CHUNK_WORK, map_chunks, slices, thread_count, uninterrupted
 from sdrml.memory.codes import Codes, as_codes, as_ids
 from sdrml.memory.matches import Matches
+from sdrml.storage.persistent import Persistent, reads, writes
 from sdrml_ext import recall, table
 
 MAX_SDR_SIZE = 65536  # slot numbers fit in 32 bits

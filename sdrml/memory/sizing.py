@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdrml._checks import check_int, check_real, format_bytes
+from sdrml._core.checks import check_int, check_real, format_bytes
 from sdrml.memory.sdr_map import MAX_SDR_SIZE, table_bytes
 
 ROOMY_SLOT = 64  # past this, a larger sdr_size gives quicker queries and less memory

@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from sdrml._estimator import Estimator
+from sdrml._core.estimator import Estimator
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_copy, aligned_zeros
-from sdrml._checks import check_fits
-from sdrml._matrix import Matrix, row_size
-from sdrml._persistent import reads
-from sdrml._terminal import progress
-from sdrml._threads import map_chunks, slices
+from sdrml._core.buffers import aligned_copy, aligned_zeros
+from sdrml._core.checks import check_fits
+from sdrml._core.matrix import Matrix, row_size
+from sdrml._core.terminal import progress
+from sdrml._core.threads import map_chunks, slices
 from sdrml.models.base import Classifier
+from sdrml.storage.persistent import reads
 from sdrml_ext.rows import Rows
 
 WIDTH_STEP = 16  # columns come in whole vectors at every instruction set

@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from sdrml._buffers import aligned_zeros, grown
-from sdrml._checks import check_int
-from sdrml._estimator import fits
-from sdrml._matrix import Matrix, column_moments, far_offsets, kept, sample_rows, stacked, to_float32
-from sdrml._persistent import reads
-from sdrml._seeds import RandomState, draw_seed
-from sdrml._threads import map_chunks
+from sdrml._core.buffers import aligned_zeros, grown
+from sdrml._core.checks import check_int
+from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix, column_moments, far_offsets, kept, sample_rows, stacked, to_float32
+from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.threads import map_chunks
 from sdrml.encoders.reduction import Reduction
-from sdrml.memory.design import Design
-from sdrml.memory.exact_index import ExactIndex
-from sdrml.memory.index import SCAN_ROWS, NeighbourIndex
 from sdrml.models.base import Classifier
+from sdrml.neighbours.design import Design
+from sdrml.neighbours.exact_index import ExactIndex
+from sdrml.neighbours.index import SCAN_ROWS, NeighbourIndex
+from sdrml.storage.persistent import reads
 from sdrml_ext import neighbours, votes
 from sdrml_ext.rows import Rows
 

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdrml._checks import check_int, check_real
-from sdrml._estimator import fits
-from sdrml._matrix import Matrix, stacked
-from sdrml._persistent import reads
-from sdrml._seeds import RandomState, draw_seed
+from sdrml._core.checks import check_int, check_real
+from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix, stacked
+from sdrml._core.seeds import RandomState, draw_seed
 from sdrml.models.base import Classifier
 from sdrml.models.network_model import NetworkModel, scaling
 from sdrml.optim import Network, Optimizer, SoftmaxCrossEntropy
+from sdrml.storage.persistent import reads
 from sdrml_ext.losses import softmax_rows
 
 RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}

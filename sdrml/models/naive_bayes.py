@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.utils import Tags
 
-from sdrml._checks import check_real
-from sdrml._estimator import fits
-from sdrml._matrix import Matrix, row_size
-from sdrml._persistent import reads
-from sdrml._threads import map_chunks, slices, thread_count
+from sdrml._core.checks import check_real
+from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix, row_size
+from sdrml._core.threads import map_chunks, slices, thread_count
 from sdrml.models.linear import LinearClassifier
+from sdrml.storage.persistent import reads
 from sdrml_ext.linear import Samples
 from sdrml_ext.rows import Rows
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import kernel_ready
-from sdrml._checks import check_choice, check_int, check_real
-from sdrml._estimator import Estimator
-from sdrml._matrix import Matrix, column_moments, column_peaks, row_major
-from sdrml._terminal import progress
+from sdrml._core.buffers import kernel_ready
+from sdrml._core.checks import check_choice, check_int, check_real
+from sdrml._core.estimator import Estimator
+from sdrml._core.matrix import Matrix, column_moments, column_peaks, row_major
+from sdrml._core.terminal import progress
 from sdrml.optim import SGD, Adam, Dense, Layer, Loss, Network, Optimizer, RMSProp
 from sdrml.optim.layers import ACTIVATIONS
 from sdrml.optim.network import Shape, outputs_of

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from sdrml._checks import check_choice, check_int
-from sdrml._estimator import fits
-from sdrml._files import StrPath
-from sdrml._persistent import reads
-from sdrml._queries import Queries, Ranking, order_keys, query_numbers
-from sdrml._seeds import RandomState, draw_seed
+from sdrml._core.checks import check_choice, check_int
+from sdrml._core.estimator import fits
+from sdrml._core.files import StrPath
+from sdrml._core.seeds import RandomState, draw_seed
 from sdrml.metrics import ndcg
+from sdrml.metrics.queries import Queries, Ranking, order_keys, query_numbers
 from sdrml.models.network_model import NetworkModel
 from sdrml.optim import Optimizer, PairwiseLogistic
+from sdrml.storage.persistent import reads
 
 RATES = {"adam": 0.006, "sgd": 0.01, "rmsprop": 0.002}
 VALIDATION_K = 10

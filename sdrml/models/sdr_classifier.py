@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdrml._checks import check_int, check_real
-from sdrml._estimator import fits
-from sdrml._matrix import Matrix, column_moments, row_major
-from sdrml._persistent import reads
-from sdrml._seeds import RandomState, draw_seed
+from sdrml._core.checks import check_int, check_real
+from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix, column_moments, row_major
+from sdrml._core.seeds import RandomState, draw_seed
 from sdrml.models.linear import LinearClassifier
+from sdrml.storage.persistent import reads
 from sdrml_ext.linear import Samples
 from sdrml_ext.losses import softmax_rows
 from sdrml_ext.rows import Rows

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdrml._files import StrPath
-from sdrml._terminal import table
+from sdrml._core.files import StrPath
+from sdrml._core.terminal import table
 from sdrml.optim.optimizers import SGD, Adam, DivergenceError, Optimizer, RMSProp
 from sdrml.optim.solution import Derivable
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from sdrml._checks import check_int
+from sdrml._core.checks import check_int
 from sdrml_ext import layers
 
 

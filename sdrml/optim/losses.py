@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._checks import check_fits, check_real
-from sdrml._queries import Queries
+from sdrml._core.checks import check_fits, check_real
+from sdrml.metrics.queries import Queries
 from sdrml_ext import losses
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._checks import check_fits, check_int, check_real
-from sdrml._matrix import as_matrix, to_float32
-from sdrml._threads import helpers, map_chunks, slices, thread_count
+from sdrml._core.checks import RowError, check_fits, check_int, check_real
+from sdrml._core.matrix import as_matrix, to_float32
+from sdrml._core.threads import helpers, map_chunks, slices, thread_count
 from sdrml.optim.layers import ACTIVATIONS, Activation, Dense, Identity, Layer
 from sdrml.optim.losses import Loss
 from sdrml.optim.optimizers import Optimizer
@@ -162,7 +162,7 @@ def outputs_of(shape: Shape, parameters: np.ndarray, rows: Rows, n_threads: int 
         finite = all(map_chunks(chunk, len(out), _row_work(shape, rows), n_threads))
     if not finite:
         row = np.isfinite(out).all(axis=1).argmin()
-        raise ValueError(f"X[{row}] is so far outside the training data that the network overflows float32")
+        raise RowError("X", row, "is so far outside the training data that the network overflows float32")
     return out
 
 

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdrml._buffers import aligned_zeros, kernel_ready
-from sdrml._checks import check_choice, check_int, check_real
-from sdrml._persistent import Persistent, writes
-from sdrml._threads import map_chunks, uninterrupted
+from sdrml._core.buffers import aligned_zeros, kernel_ready
+from sdrml._core.checks import check_choice, check_int, check_real
+from sdrml._core.threads import map_chunks, uninterrupted
 from sdrml.optim.solution import Derivable
+from sdrml.storage.persistent import Persistent, writes
 from sdrml_ext import update
 
 # Each maps the share of the run that is done to a factor on the learning rate.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_copy
+from sdrml._core.buffers import aligned_copy
 
 
 class Solution(ABC):

@@ -148,7 +148,7 @@ def test_a_refused_first_add_sets_neither_width_nor_columns():
 
 
 def test_touching_pages_ahead_spares_the_held_vectors(rng, monkeypatch):
-    monkeypatch.setattr("sdrml.memory.index.TOUCH_CELLS", 100)
+    monkeypatch.setattr("sdrml.neighbours.index.TOUCH_CELLS", 100)
     X, memory = rng.choice([-0.25, 0.25], (300, 16)), VectorMemory(200)
     for keys in np.split(np.arange(300), np.sort(rng.integers(0, 300, 40))):
         memory.add(keys, X[keys])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdrml._checks import check_int
+from sdrml._core.checks import check_int
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 

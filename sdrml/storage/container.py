@@ -11,11 +11,11 @@ import numpy as np
 import safetensors
 from safetensors.numpy import save_file
 
-from sdrml._buffers import aligned_copy
-from sdrml._checks import check_fits
-from sdrml._files import StrPath, replacing
-from sdrml._state import put_together, take_apart
-from sdrml._threads import map_chunks
+from sdrml._core.buffers import aligned_copy
+from sdrml._core.checks import check_fits
+from sdrml._core.files import StrPath, replacing
+from sdrml._core.threads import map_chunks
+from sdrml.storage.tree import put_together, take_apart
 
 FORMAT_VERSION = 2
 BLOCK = 1 << 22  # bytes per CRC

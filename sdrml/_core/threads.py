@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from sdrml._checks import check_int
+from sdrml._core.checks import check_int
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ import numpy as np
 # The only classes that a file can name, and their modules.
 KINDS = {
     "SDRMap": "sdrml.memory.sdr_map",
-    "VectorMemory": "sdrml.memory.vector_memory",
-    "NeighbourIndex": "sdrml.memory.index",
-    "ExactIndex": "sdrml.memory.exact_index",
+    "VectorMemory": "sdrml.neighbours.vector_memory",
+    "NeighbourIndex": "sdrml.neighbours.index",
+    "ExactIndex": "sdrml.neighbours.exact_index",
     "FlyHash": "sdrml.encoders.flyhash",
     "Hasher": "sdrml.encoders.hasher",
     "Reduction": "sdrml.encoders.reduction",

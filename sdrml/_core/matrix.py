@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_copy, aligned_zeros
-from sdrml._threads import map_chunks
+from sdrml._core.buffers import aligned_copy, aligned_zeros
+from sdrml._core.checks import RowError
+from sdrml._core.threads import map_chunks
 from sdrml_ext.rows import KINDS, Rows
 
 Matrix = Any  # a 2-D ndarray or a canonical csr_array, of a dtype in KINDS
@@ -139,4 +140,4 @@ def _not_finite(X: Matrix, row: int) -> ValueError:
     values = X[row] if isinstance(X, np.ndarray) else X[[row]].toarray()[0]
     column = int(np.argmin(np.abs(values) <= np.finfo(np.float32).max))
     value = "NaN" if np.isnan(values[column]) else values[column]
-    return ValueError(f"X[{row}, {column}] is {value}, but every value must be finite and within float32's range")
+    return RowError("X", row, f"is {value}, but every value must be finite and within float32's range", column)

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdrml._checks import check_fits, check_int, check_real
-from sdrml._matrix import Matrix, all_finite, readable
-from sdrml._persistent import Persistent, reads, writes
-from sdrml._seeds import RandomState, draw_seed
-from sdrml._threads import map_chunks, thread_count, uninterrupted
+from sdrml._core.checks import RowError, check_fits, check_int, check_real
+from sdrml._core.matrix import Matrix, all_finite, readable
+from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.threads import map_chunks, thread_count, uninterrupted
 from sdrml.encoders.reduction import product
-from sdrml.memory.design import Design
-from sdrml.memory.index import NeighbourIndex
-from sdrml.memory.keys import Key, KeyRing, as_keys
 from sdrml.memory.matches import Neighbours
 from sdrml.memory.sdr_map import table_bytes
+from sdrml.neighbours.design import Design
+from sdrml.neighbours.index import NeighbourIndex
+from sdrml.neighbours.keys import Key, KeyRing, as_keys
+from sdrml.storage.persistent import Persistent, reads, writes
 from sdrml_ext import neighbours
 from sdrml_ext.rows import Rows
 
@@ -251,7 +251,7 @@ class VectorMemory(Persistent):
 
     def _check_values(self, X: Matrix) -> None:
         if (row := Rows(all_finite(X, self.n_threads)).first_zero()) >= 0:
-            raise ValueError(f"X[{row}] is all zeros, so it has no direction and no cosine similarity")
+            raise RowError("X", row, "is all zeros, so it has no direction and no cosine similarity")
 
     def _unit_vectors(self, X: Matrix, start: int, n_rows: int) -> np.ndarray:
         """Some rows of X at length 1. If one has no direction, the error names the first such row of X."""

@@ -10,10 +10,10 @@ import numpy as np
 import psutil
 from distributed import get_worker
 
-from sdrml._checks import TooLargeError, format_bytes, rows_from
+from sdrml._core.checks import TooLargeError, format_bytes, rows_from
+from sdrml.distributed.sharding import Share, deal
 from sdrml.memory.codes import Codes, as_codes, as_ids
 from sdrml.memory.sdr_map import SDRMap
-from sdrml.memory.sharding import Share, deal
 from sdrml.storage import load
 
 _shards: dict[tuple[str, int], SDRMap] = {}

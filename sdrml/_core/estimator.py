@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from sdrml._matrix import Matrix, all_finite, as_matrix, is_plain
-from sdrml._persistent import Owner, P, Persistent, T, writes
-from sdrml._threads import thread_count
+from sdrml._core.matrix import Matrix, all_finite, as_matrix, is_plain
+from sdrml._core.threads import thread_count
+from sdrml.storage.persistent import Owner, P, Persistent, T, writes
 
 
 def fits(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:

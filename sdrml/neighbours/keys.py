@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sdrml._core.checks import RowError
+
 Key = int | str
 MAX_KEY_LENGTH = 65536
 MIN_KEY, MAX_KEY = -(2**63), 2**64 - 1
@@ -26,11 +28,11 @@ def as_keys(keys: Any) -> list[Key]:
     for i, key in enumerate(checked):
         if isinstance(key, str):
             if len(key) > MAX_KEY_LENGTH:
-                raise ValueError(f"keys[{i}] has {len(key):,} characters; the limit is {MAX_KEY_LENGTH:,}")
+                raise RowError("keys", i, f"has {len(key):,} characters; the limit is {MAX_KEY_LENGTH:,}")
             checked[i] = key if type(key) is str else "".join(key)  # a plain str, whatever a subclass prints as
         elif type(key) is int or (isinstance(key, numbers.Integral) and not isinstance(key, bool)):
             if not MIN_KEY <= int(key) <= MAX_KEY:
-                raise ValueError(f"keys[{i}] is {key}, which does not fit 64 bits")
+                raise RowError("keys", i, f"is {key}, which does not fit 64 bits")
             checked[i] = int(key)
         else:
             raise TypeError(f"keys[{i}] is {key!r}, but a key is a string or a whole number")

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sdrml._threads import map_chunks
+from sdrml._core.threads import map_chunks
 
 HUGE_PAGE = 2 << 20
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from sdrml.memory.index import NeighbourIndex
+from sdrml.neighbours.index import NeighbourIndex
 from sdrml_ext import neighbours, scan
 
 TREE_FEATURES = 8  # with more, a tree visits most rows and a scan is quicker

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from sdrml._locks import ReadWriteLock
+from sdrml._core.locks import ReadWriteLock
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -19,15 +19,15 @@ try:
 except ImportError as error:
     raise ImportError("ShardedSDRMap needs Dask: install sdrml's `distributed` extra") from error
 
-from sdrml import _shard_tasks as tasks
-from sdrml._checks import check_int
-from sdrml._files import StrPath, replacing
-from sdrml._threads import thread_count
+from sdrml._core.checks import check_int
+from sdrml._core.files import StrPath, replacing
+from sdrml._core.threads import thread_count
+from sdrml.distributed import tasks
+from sdrml.distributed.sharding import deal, merge_matches
 from sdrml.memory.codes import as_codes, as_ids
 from sdrml.memory.matches import Matches
 from sdrml.memory.sdr_map import ALL_IDS, MAX_SDR_SIZE, table_bytes
-from sdrml.memory.sharding import deal, merge_matches
-from sdrml.storage import FORMAT_VERSION, FileFormatError, check_version, reporting
+from sdrml.storage.container import FORMAT_VERSION, FileFormatError, check_version, reporting
 
 MANIFEST = "manifest.json"
 SHARD_FILE = re.compile(r"shard-[0-9]+-[0-9a-f]{32}\.sdrml")

@@ -3,7 +3,6 @@
 import functools
 import math
 import numbers
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,12 +65,22 @@ def check_fits(what: str, n_bytes: int) -> None:
         )
 
 
+class RowError(ValueError):
+    """One row of an argument is wrong. It reads as `X[3] is all zeros`, or with a column as `X[3, 7] is NaN`."""
+
+    def __init__(self, argument: str, row: int, fault: str, column: int | None = None) -> None:
+        super().__init__(argument, row, fault, column)
+        self.argument, self.row, self.fault, self.column = argument, int(row), fault, column
+
+    def __str__(self) -> str:
+        place = self.row if self.column is None else f"{self.row}, {self.column}"
+        return f"{self.argument}[{place}] {self.fault}"
+
+
 @contextmanager
 def rows_from(first: int) -> Iterator[None]:
-    """Make an error that begins with a row of a batch, such as `X[3]`, name that row of the whole."""
+    """For work on a batch that starts at row `first`: make a RowError name the row of the whole."""
     try:
         yield
-    except ValueError as error:
-        if not (row := re.match(r"(\w+\[)(\d+)(.*)", str(error))):
-            raise
-        raise ValueError(f"{row[1]}{first + int(row[2])}{row[3]}") from None
+    except RowError as error:
+        raise RowError(error.argument, first + error.row, error.fault, error.column) from None

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._buffers import aligned_zeros, grown, kernel_ready, touch
-from sdrml._persistent import Persistent
-from sdrml._threads import map_chunks, slices, uninterrupted
+from sdrml._core.buffers import aligned_zeros, grown, kernel_ready, touch
+from sdrml._core.threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.hasher import Hasher
-from sdrml.memory.design import Design
 from sdrml.memory.matches import Matches
 from sdrml.memory.sdr_map import SDRMap
+from sdrml.neighbours.design import Design
+from sdrml.storage.persistent import Persistent
 from sdrml_ext import fingerprints, neighbours, scan
 
 SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as quick as the map

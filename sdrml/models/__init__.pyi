@@ -1,0 +1,6 @@
+from .memory_classifier import MemoryClassifier as MemoryClassifier
+from .mlp import MLPClassifier as MLPClassifier
+from .naive_bayes import NaiveBayes as NaiveBayes
+from .perceptron import Perceptron as Perceptron
+from .ranknet import RankNet as RankNet
+from .sdr_classifier import SDRClassifier as SDRClassifier

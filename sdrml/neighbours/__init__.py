@@ -1,0 +1,5 @@
+"""Items under keys, and the search for the most similar ones."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .vector_memory import VectorMemory as VectorMemory
