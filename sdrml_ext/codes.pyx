@@ -35,9 +35,11 @@ def copy_checked(source, const i64[::1] offsets, i32[::1] bits, intp sdr_size, i
     cdef const i32[::1] narrow
     cdef const i64[::1] wide
     cdef intp row, n_codes = offsets.shape[0] - 1
-    require(n_codes >= 0 and offsets[0] == 0 and offsets[n_codes] == bits.shape[0] == len(source))
+    require(n_codes >= 0 and offsets[0] == 0, "offsets must start with 0")
+    require(offsets[n_codes] == len(source), "offsets must end with the number of bits in source")
+    require(bits.shape[0] == len(source), "bits must be as long as source")
     for row in range(n_codes):
-        require(offsets[row] <= offsets[row + 1])
+        require(offsets[row] <= offsets[row + 1], "offsets must never decrease")
     if bits.shape[0] == 0:
         return 0 if n_codes and min_len else -1
     cdef Arena arena = Arena()

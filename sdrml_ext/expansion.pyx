@@ -26,12 +26,14 @@ cdef inline void hadamard_pass(float* units, intp n, intp gap, int radix) noexce
     cdef intp group, i
     cdef int r
     for group in range(n // (radix * gap)):
-        for i from group * radix * gap <= i < (group * radix + 1) * gap by LANES:
+        i = group * radix * gap
+        while i < (group * radix + 1) * gap:
             for r in range(radix):
                 x[r] = vf_load(units + i + r * gap)
             butterfly(x, radix)
             for r in range(radix):
                 vf_store(units + i + r * gap, x[r])
+            i += LANES
 
 
 cdef void hadamard(const float* inputs, const float* signs, intp d, intp width, float* units) noexcept nogil:
@@ -43,12 +45,14 @@ cdef void hadamard(const float* inputs, const float* signs, intp d, intp width, 
     cdef intp row, column, gap = 8
     cdef int r
     for row in range(0, d, 8):
-        for column from 0 <= column < width by LANES:
+        column = 0
+        while column < width:
             for r in range(8):
                 x[r] = vf_mul(vf_all(inputs[row + r]), vf_load(signs + (row + r) * width + column))
             butterfly(x, 8)
             for r in range(8):
                 vf_store(units + (row + r) * width + column, x[r])
+            column += LANES
     while gap < d:
         if d == 2 * gap:
             hadamard_pass(units, d * width, gap * width, 2)
@@ -69,8 +73,10 @@ cdef class Hadamard:
 
     def __cinit__(self, const float[:, ::1] mix, const float[:, ::1] signs, const float[::1] gains):
         cdef intp d = signs.shape[0]
-        require(mix.shape[0] > 0 and mix.shape[1] == d >= 8 and d & (d - 1) == 0 and signs.shape[1] % 16 == 0)
-        require(0 < gains.shape[0] <= d * signs.shape[1])
+        require(d >= 8 and d & (d - 1) == 0, "the number of rows of signs must be a power of two, and 8 or more")
+        require(signs.shape[1] % 16 == 0, "the number of columns of signs must be a multiple of 16")
+        require(mix.shape[0] > 0 and mix.shape[1] == d, "mix must have rows, and one column per row of signs")
+        require(0 < gains.shape[0] <= d * signs.shape[1], "gains must have from 1 to signs.size entries, one per unit")
         self.mix, self.signs, self.gains = mix, signs, gains
 
     cdef void expand(self, const float[:, ::1] inputs, intp row, float* mixed, float* units) noexcept nogil:
@@ -84,8 +90,9 @@ cdef class Hadamard:
     def units(self, const float[:, ::1] inputs, float[:, ::1] out):
         """Write every unit's value for each row of `inputs`."""
         cdef intp row, j
-        require(inputs.shape[1] == self.mix.shape[0] and inputs.shape[0] == out.shape[0])
-        require(out.shape[1] == self.gains.shape[0])
+        require(inputs.shape[1] == self.mix.shape[0], "inputs must have one column per row of mix")
+        require(inputs.shape[0] == out.shape[0], "out must have one row per row of inputs")
+        require(out.shape[1] == self.gains.shape[0], "out must have one column per unit")
         cdef Arena arena = Arena()
         cdef float* mixed = <float*>arena.take(MIX_BLOCK * self.signs.shape[0] * sizeof(float))
         cdef float* units = <float*>arena.take(self.signs.shape[0] * self.signs.shape[1] * sizeof(float))
@@ -98,8 +105,11 @@ cdef class Hadamard:
     def winners(self, const float[:, ::1] inputs, i32[:, ::1] codes, i32[:, ::1] shorter):
         """Write each row's strongest units to `codes`, and the strongest of those to `shorter` if it is shorter."""
         cdef intp row, j, n_units = self.gains.shape[0], sdr_len = codes.shape[1]
-        require(inputs.shape[1] == self.mix.shape[0] and inputs.shape[0] == codes.shape[0] == shorter.shape[0])
-        require(1 <= shorter.shape[1] <= sdr_len <= n_units)
+        require(inputs.shape[1] == self.mix.shape[0], "inputs must have one column per row of mix")
+        require(inputs.shape[0] == codes.shape[0] == shorter.shape[0],
+                "codes and shorter must have one row per row of inputs")
+        require(sdr_len <= n_units, "a code cannot have more bits than there are units")
+        require(1 <= shorter.shape[1] <= sdr_len, "shorter must have at least one column, and no more than codes")
         cdef Arena arena = Arena()
         cdef float* mixed = <float*>arena.take(MIX_BLOCK * self.signs.shape[0] * sizeof(float))
         cdef float* units = <float*>arena.take(self.signs.shape[0] * self.signs.shape[1] * sizeof(float))
@@ -124,14 +134,17 @@ def sparse_units(Rows rows, intp start, const i64[::1] ends, const i32[::1] sour
     """
     cdef intp block, i, unit, m, d = rows.n_features, n_units = out.shape[1], n = out.shape[0]
     cdef i32 lowest = 0, highest = 0
-    require(0 <= start <= rows.n_rows - n and ends.shape[0] - 1 == bias.shape[0] == n_units)
-    require(ends[0] == 0 and ends[n_units] == sources.shape[0] > 0)
+    require(0 <= start <= rows.n_rows - n, "start and the length of out must select rows that exist")
+    require(ends.shape[0] - 1 == n_units, "ends must have one entry per unit, and one more")
+    require(bias.shape[0] == n_units, "bias must have one entry per unit")
+    require(sources.shape[0] > 0, "sources is empty, but the units need at least one connection")
+    require(ends[0] == 0 and ends[n_units] == sources.shape[0], "ends must run from 0 to the length of sources")
     for unit in range(n_units):
-        require(0 <= ends[unit + 1] - ends[unit] <= d)
+        require(0 <= ends[unit + 1] - ends[unit] <= d, "each unit must have from 0 to n_features connections")
     for i in range(sources.shape[0]):
         lowest = min(lowest, sources[i])
         highest = max(highest, sources[i])
-    require(lowest == 0 and highest < d)
+    require(lowest == 0 and highest < d, "every source must be in 0..n_features - 1")
     cdef Arena arena = Arena()
     cdef float* by_sample = <float*>arena.take(min(SPARSE_BLOCK, n) * d * sizeof(float))
     cdef float* by_input = <float*>arena.take(min(SPARSE_BLOCK, n) * d * sizeof(float))
@@ -140,7 +153,8 @@ def sparse_units(Rows rows, intp start, const i64[::1] ends, const i32[::1] sour
     with nogil:
         for i in range(d):
             ones[i] = 1
-        for block from 0 <= block < n by SPARSE_BLOCK:
+        block = 0
+        while block < n:
             m = min(<intp>SPARSE_BLOCK, n - block)
             for i in range(m):
                 rows.dense(start + block + i, by_sample + i * d)
@@ -152,3 +166,4 @@ def sparse_units(Rows rows, intp start, const i64[::1] ends, const i32[::1] sour
             for i in range(block, block + m):
                 for unit in range(n_units):
                     out[i, unit] += bias[unit]
+            block += SPARSE_BLOCK

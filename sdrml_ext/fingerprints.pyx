@@ -26,9 +26,11 @@ cdef inline bint is_row(u32 row, const u32[:, ::1] links) noexcept nogil:
 
 
 cdef int check(const u32[::1] heads, const u32[:, ::1] links, const u8[::1] held, const i32[::1] rows) except -1:
-    require(heads.shape[0] > 0 and links.shape[1] == 3 and held.shape[0] == links.shape[0])
+    require(heads.shape[0] > 0, "heads is empty, but the table needs at least one bucket")
+    require(links.shape[1] == 3, "links must have three columns: older, newer and fingerprint")
+    require(held.shape[0] == links.shape[0], "held must have one entry per row of links")
     for i in range(rows.shape[0]):
-        require(0 <= rows[i] < links.shape[0])
+        require(0 <= rows[i] < links.shape[0], "every entry of rows must be a row of links")
     return 0
 
 
@@ -37,7 +39,8 @@ def link(u32[::1] heads, u32[:, ::1] links, u8[::1] held, const float[:, ::1] ve
     cdef intp i
     cdef u32 row, older, mark, end = 0
     check(heads, links, held, rows)
-    require(vectors.shape[0] == links.shape[0] and vectors.shape[1] > 0)
+    require(vectors.shape[0] == links.shape[0], "vectors must have one row per row of links")
+    require(vectors.shape[1] > 0, "vectors must have at least one column")
     with nogil:
         for i in range(rows.shape[0]):
             links[rows[i], PRINT] = fingerprint(&vectors[rows[i], 0], vectors.shape[1])
@@ -74,7 +77,10 @@ def look_up(const u32[::1] heads, const u32[:, ::1] links, const float[:, ::1] q
     """For each query, the newest rows with its fingerprint, padded with -1."""
     cdef intp q, n, steps
     cdef u32 mark, row
-    require(heads.shape[0] > 0 and links.shape[1] == 3 and rows.shape[0] == queries.shape[0] and queries.shape[1] > 0)
+    require(heads.shape[0] > 0, "heads is empty, but the table needs at least one bucket")
+    require(links.shape[1] == 3, "links must have three columns: older, newer and fingerprint")
+    require(rows.shape[0] == queries.shape[0], "rows must have one row per query")
+    require(queries.shape[1] > 0, "queries must have at least one column")
     with nogil:
         rows[:, :] = -1
         for q in range(queries.shape[0]):

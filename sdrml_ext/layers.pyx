@@ -68,8 +68,11 @@ cdef void bias_gradient(Dense layer, const float* deltas, intp m, float* out) no
 
 
 cdef Dense checked(const float[::1] parameters, const float[:, ::1] inputs, const float[:, ::1] outputs) except *:
-    require(inputs.shape[0] == outputs.shape[0] > 0 and inputs.shape[1] > 0 and outputs.shape[1] > 0)
-    require(parameters.shape[0] == (inputs.shape[1] + 1) * outputs.shape[1])
+    require(inputs.shape[0] > 0, "inputs is empty, but a layer needs at least one sample")
+    require(inputs.shape[0] == outputs.shape[0], "outputs and their deltas must have one row per row of inputs")
+    require(inputs.shape[1] > 0 and outputs.shape[1] > 0, "a layer must have at least one input and one output")
+    require(parameters.shape[0] == (inputs.shape[1] + 1) * outputs.shape[1],
+            "parameters must hold (n_in + 1) * n_out values: the weights, then the bias")
     return Dense(<float*>&parameters[0], inputs.shape[1], outputs.shape[1])
 
 
@@ -83,8 +86,9 @@ def backward_dense(const float[::1] parameters, const float[:, ::1] inputs, cons
                    float[::1] gradient, float[:, ::1] input_deltas):
     cdef Dense layer = checked(parameters, inputs, deltas)
     cdef intp m = inputs.shape[0]
-    require(gradient.shape[0] == parameters.shape[0])
-    require(input_deltas.shape[0] == m and input_deltas.shape[1] == layer.n_in)
+    require(gradient.shape[0] == parameters.shape[0], "gradient must have one entry per parameter")
+    require(input_deltas.shape[0] == m and input_deltas.shape[1] == layer.n_in,
+            "input_deltas must have the shape of inputs")
     cdef Arena arena = Arena()
     cdef float* scratch = <float*>arena.take(m * layer.n_in * sizeof(float))
     with nogil:
@@ -94,10 +98,11 @@ def backward_dense(const float[::1] parameters, const float[:, ::1] inputs, cons
 
 
 def forward_activation(int activation, float[::1] values):
-    require(values.shape[0] > 0)
+    require(values.shape[0] > 0, "values is empty, but an activation needs at least one")
     activate(activation, &values[0], values.shape[0])
 
 
 def backward_activation(int activation, const float[::1] outputs, float[::1] deltas):
-    require(outputs.shape[0] == deltas.shape[0] > 0)
+    require(outputs.shape[0] > 0, "outputs is empty, but an activation needs at least one")
+    require(outputs.shape[0] == deltas.shape[0], "deltas must have one entry per output")
     through_activation(activation, &outputs[0], 1, &deltas[0], deltas.shape[0])

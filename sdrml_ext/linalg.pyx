@@ -143,14 +143,16 @@ cdef void panel_product(float* out, intp out_step, const float* start, Strided a
         target = out
         if width % LANES:
             target = edge
-            for r in range(0 if start else n_rows):
-                copy_columns(edge + r * PANEL, out + r * out_step, width)
+            if not start:
+                for r in range(n_rows):
+                    copy_columns(edge + r * PANEL, out + r * out_step, width)
         if width > LANES:
             any_tile(target, step, start if start else target, 0 if start else step, a, panel, depth, n_rows, 2)
         else:
             any_tile(target, step, start if start else target, 0 if start else step, a, panel, depth, n_rows, 1)
-        for r in range(n_rows if width % LANES else 0):
-            copy_columns(out + r * out_step, edge + r * PANEL, width)
+        if width % LANES:
+            for r in range(n_rows):
+                copy_columns(out + r * out_step, edge + r * PANEL, width)
         out += n_rows * out_step
         a.data += n_rows * a.row_step
         m -= n_rows
@@ -183,10 +185,12 @@ cdef void matmul(float* out, intp out_step, const float* start, Strided a, Strid
         for i in range(m):
             sum_rows(out + i * out_step, start, terms(NULL, a.data + i * a.row_step, k), b.data, b.row_step, n)
         return
-    for i from 0 <= i < m by BAND:
+    i = 0
+    while i < m:
         j = 0
         while j < k:
-            for column from 0 <= column < n by PANEL:
+            column = 0
+            while column < n:
                 width = min(<intp>PANEL, n - column)
                 memset(first, 0, sizeof(first))
                 if start:
@@ -198,18 +202,21 @@ cdef void matmul(float* out, intp out_step, const float* start, Strided a, Strid
                     strided(a.data + i * a.row_step + j * a.column_step, a.row_step, a.column_step),
                     panel, min(<intp>BAND, m - i), width, min(depth, k - j),
                 )
+                column += PANEL
             j += depth
+        i += BAND
 
 
 cdef void transpose(float* out, intp out_step, const float* source, intp step, intp m, intp n) noexcept nogil:
     """out (n, m) = the transpose of source (m, n)."""
-    cdef intp band, i, j, r, whole_m = m - m % 4, whole_n = n - n % 4
+    cdef intp band, i, j, r, n_done, whole_m = m - m % 4, whole_n = n - n % 4
     for band in range(0, whole_m, 16):
         for j in range(0, whole_n, 4):
             for i in range(band, min(band + 16, whole_m), 4):
                 transpose_4x4(out + j * out_step + i, out_step, source + i * step + j, step)
     for r in range(m):
-        for j in range(whole_n if r < whole_m else 0, n):
+        n_done = whole_n if r < whole_m else 0  # the columns of this row that the 4 x 4 blocks covered
+        for j in range(n_done, n):
             out[j * out_step + r] = source[r * step + j]
 
 
@@ -217,10 +224,12 @@ cdef intp nonzeros(const float* dense, intp n, i32* positions, float* values) no
     """List the entries that are not zero, and count them. Both outputs need room for n."""
     cdef intp i, count = 0
     cdef unsigned mask
-    for i from 0 <= i < n - LANES + 1 by LANES:
+    i = 0
+    while i < n - LANES + 1:
         mask = mask_nonzero(dense + i)
         compress_positions(positions + count, <i32>i, mask)
         count += compress(values + count, dense + i, mask)
+        i += LANES
     for i in range(n - n % LANES, n):
         positions[count] = <i32>i
         values[count] = dense[i]
@@ -232,8 +241,10 @@ cdef float dot(const float* a, const float* b, intp n) noexcept nogil:
     cdef vf total = vf_all(0)
     cdef float rest = 0
     cdef intp i
-    for i from 0 <= i < n - LANES + 1 by LANES:
+    i = 0
+    while i < n - LANES + 1:
         total = vf_fma(vf_load(a + i), vf_load(b + i), total)
+        i += LANES
     for i in range(n - n % LANES, n):
         rest += a[i] * b[i]
     return vf_sum(total) + rest
@@ -246,15 +257,18 @@ cdef Strided view(const float[:, :] matrix):
 
 def product(const float[:, :] a, const float[:, :] b, float[:, ::1] out):
     """out = a @ b, for matrices that are not empty. `b` is in C or Fortran order."""
-    require(a.shape[0] == out.shape[0] > 0 and b.shape[1] == out.shape[1] > 0 and a.shape[1] == b.shape[0] > 0)
+    require(a.shape[0] > 0 and a.shape[1] > 0 and b.shape[1] > 0, "a and b must have at least one row and one column")
+    require(a.shape[1] == b.shape[0], "b must have one row per column of a")
+    require(out.shape[0] == a.shape[0] and out.shape[1] == b.shape[1], "out must have the shape of a @ b")
     cdef Strided left = view(a), right = view(b)
-    require(right.column_step == 1 or right.row_step == 1 or b.shape[0] == 1)
+    require(right.column_step == 1 or right.row_step == 1 or b.shape[0] == 1, "b must be in C or Fortran order")
     with nogil:
         matmul(&out[0, 0], out.shape[1], NULL, left, right, out.shape[0], out.shape[1], a.shape[1])
 
 
 def transposed(const float[:, ::1] source, float[:, ::1] out):
     """out = source.T"""
-    require(source.shape[0] == out.shape[1] > 0 and source.shape[1] == out.shape[0] > 0)
+    require(source.shape[0] > 0 and source.shape[1] > 0, "source must have at least one row and one column")
+    require(source.shape[0] == out.shape[1] and source.shape[1] == out.shape[0], "out must have the shape of source.T")
     with nogil:
         transpose(&out[0, 0], out.shape[1], &source[0, 0], source.shape[1], source.shape[0], source.shape[1])

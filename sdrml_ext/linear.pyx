@@ -29,12 +29,14 @@ cdef inline void score(float* out, Terms x, const float* weights, intp n_feature
     for chain in range(CHAINS):
         for v in range(NARROW // LANES):
             totals[chain][v] = vf_all(0) if chain else vf_load(bias + v * LANES)
-    for j from 0 <= j < whole by CHAINS:
+    j = 0
+    while j < whole:
         for chain in range(CHAINS):
             for v in range(NARROW // LANES):
                 totals[chain][v] = vf_fma(vf_all(x.values[j + chain]),
                                           vf_load(weights + <intp>x.positions[j + chain] * NARROW + v * LANES),
                                           totals[chain][v])
+        j += CHAINS
     for v in range(NARROW // LANES):
         vf_store(bulk + v * LANES, vf_add(vf_add(totals[0][v], totals[1][v]), vf_add(totals[2][v], totals[3][v])))
     sum_rows(out, bulk, terms(x.positions + whole, x.values + whole, x.n - whole), weights, width, width)
@@ -55,9 +57,10 @@ cdef class Samples:
     def __cinit__(self, Rows rows not None, const i32[::1] labels, intp n_classes):
         self.arena, self.rows, self.labels, self.n_classes = Arena(), rows, labels, n_classes
         cdef intp i
-        require(labels.shape[0] == rows.n_rows and n_classes > 0)
+        require(labels.shape[0] == rows.n_rows, "labels must have one entry per row")
+        require(n_classes > 0, "n_classes must be 1 or more")
         for i in range(labels.shape[0]):
-            require(0 <= labels[i] < n_classes)
+            require(0 <= labels[i] < n_classes, "every label must be in 0..n_classes - 1")
         self.positions = <i32*>self.arena.take(rows.longest * sizeof(i32))
         self.values = <float*>self.arena.take(rows.longest * sizeof(float))
         self.scratch = <float*>self.arena.take(rows.longest * sizeof(float))
@@ -69,9 +72,11 @@ cdef class Samples:
         return terms(self.positions, self.values, self.rows.sparse(order[i], self.positions, self.values, self.scratch))
 
     cdef int check(self, const i64[::1] order, intp n_weight_rows, intp width) except -1:
-        require(n_weight_rows == self.rows.n_features + 1 and width >= self.n_classes)
+        require(n_weight_rows == self.rows.n_features + 1,
+                "the weights or counts must cover exactly the rows' features")
+        require(width >= self.n_classes, "the weights or counts must cover every class")
         for i in range(order.shape[0]):
-            require(0 <= order[i] < self.rows.n_rows)
+            require(0 <= order[i] < self.rows.n_rows, "every entry of order must be in 0..n_rows - 1")
         return 0
 
     def count(self, const i64[::1] order, double[:, ::1] counts):
@@ -105,7 +110,7 @@ cdef class Samples:
         cdef float change
         cdef Terms x
         self.check(order, weights.shape[0], width)
-        require(lag.shape[0] == weights.shape[0] and lag.shape[1] == width)
+        require(lag.shape[0] == weights.shape[0] and lag.shape[1] == width, "lag must have the shape of weights")
         cdef Arena arena = Arena()
         cdef float* scores = <float*>arena.take(width * sizeof(float))
         with nogil:
@@ -114,13 +119,14 @@ cdef class Samples:
                 score(scores, x, &weights[0, 0], last, width)
                 guess = best_class(scores, self.n_classes)
                 n_right += guess == label
-                for j in range(0 if guess == label else x.n + bias):
-                    row = x.positions[j] if j < x.n else last
-                    change = rate * x.values[j] if j < x.n else rate
-                    weights[row, label] += change
-                    weights[row, guess] -= change
-                    lag[row, label] += <double>change * (n_seen + i)
-                    lag[row, guess] -= <double>change * (n_seen + i)
+                if guess != label:
+                    for j in range(x.n + bias):
+                        row = x.positions[j] if j < x.n else last
+                        change = rate * x.values[j] if j < x.n else rate
+                        weights[row, label] += change
+                        weights[row, guess] -= change
+                        lag[row, label] += <double>change * (n_seen + i)
+                        lag[row, guess] -= <double>change * (n_seen + i)
         return n_right
 
     def softmax(self, const i64[::1] order, float[:, ::1] weights, const double[::1] rates):
@@ -129,7 +135,8 @@ cdef class Samples:
         cdef Terms x
         cdef float* row
         self.check(order, weights.shape[0], width)
-        require(width % LANES == 0 and rates.shape[0] == order.shape[0])
+        require(width % LANES == 0, "the columns of weights must fill whole vectors; pad them to a multiple of 16")
+        require(rates.shape[0] == order.shape[0], "rates must have one entry per entry of order")
         cdef Arena arena = Arena()
         cdef float* change = <float*>arena.take(width * sizeof(float))
         with nogil:
@@ -145,7 +152,9 @@ cdef class Samples:
                         change[column] = 0
                 for j in range(x.n):
                     row = &weights[x.positions[j], 0]
-                    for column from 0 <= column < width by LANES:
+                    column = 0
+                    while column < width:
                         vf_store(row + column,
                                  vf_fma(vf_all(x.values[j]), vf_load(change + column), vf_load(row + column)))
+                        column += LANES
         return n_right

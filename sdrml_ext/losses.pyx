@@ -3,8 +3,8 @@
 from libc.math cimport exp, fabsf, log1p, log2f, logf
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.simd cimport exp32, float_bits, require, u32, u64
-from sdrml_ext.topk cimport sort_smallest
+from sdrml_ext.simd cimport exp32, require, u32, u64
+from sdrml_ext.topk cimport best_first, item_of, order_key, sort_smallest
 
 import numpy as np
 
@@ -47,8 +47,9 @@ cdef class Loss:
 
     def evaluate(self, const float[:, ::1] outputs, float[:, ::1] deltas):
         """The loss of all rows' outputs. Adds its derivative to `deltas`."""
-        require(outputs.shape[0] == deltas.shape[0] == self.n_rows)
-        require(outputs.shape[1] == deltas.shape[1] == self.width)
+        require(outputs.shape[0] == deltas.shape[0] == self.n_rows, "outputs and deltas must have one row per target")
+        require(outputs.shape[1] == deltas.shape[1] == self.width,
+                "outputs and deltas must have one column per output of the loss")
         cdef intp group, i, j, longest = 1, width = self.width
         cdef double total = 0, scale = 1.0 / self.n_groups if self.averaged else 1
         cdef i32 correct
@@ -80,16 +81,17 @@ cdef class CrossEntropy(Loss):
         self.labels, self.smoothing, self.width, self.averaged = labels, smoothing, n_classes, True
         self.n_rows = self.n_groups = labels.shape[0]
         for i in range(self.n_rows):
-            require(0 <= labels[i] < n_classes)
+            require(0 <= labels[i] < n_classes, "every label must be in 0..n_classes - 1")
 
     cdef double group(self, intp group, const float* outputs, float* deltas, void* scratch, bint exact,
                       i32* correct) noexcept nogil:
         cdef intp i, label = self.labels[group], best = best_class(outputs, self.width)
         cdef float share = self.smoothing / self.width
         cdef double loss = logf(softmax(outputs, self.width, outputs[best], deltas))
-        for i in range(self.width if share else 0):
-            deltas[i] -= share
-            loss += share * (<double>outputs[best] - outputs[i])
+        if share:
+            for i in range(self.width):
+                deltas[i] -= share
+                loss += share * (<double>outputs[best] - outputs[i])
         deltas[label] -= 1 - self.smoothing
         correct[0] = best == label
         return loss + (1 - self.smoothing) * (<double>outputs[best] - outputs[label])
@@ -131,16 +133,19 @@ cdef class Pairwise(Loss):
         cdef intp i
         self.ends, self.members, self.beats, self.weights = ends, members, beats, weights
         self.n_rows, self.n_groups, self.width, self.grouped = n_rows, weights.shape[0], 1, True
-        require(ends.shape[0] == self.n_groups + 1 and ends[0] == 0)
-        require(ends[self.n_groups] == members.shape[0] == beats.shape[0])
+        require(ends.shape[0] == self.n_groups + 1, "ends must have one entry per weight, and one more")
+        require(ends[0] == 0 and ends[self.n_groups] == members.shape[0],
+                "ends must run from 0 to the length of members")
+        require(beats.shape[0] == members.shape[0], "beats must have one entry per member")
         for i in range(self.n_groups):
-            require(ends[i] < ends[i + 1])
+            require(ends[i] < ends[i + 1], "ends must increase, since every query needs a member")
         for i in range(members.shape[0]):
-            require(0 <= members[i] < n_rows and beats[i] > 0)
+            require(0 <= members[i] < n_rows, "every member must be in 0..n_rows - 1")
+            require(beats[i] > 0, "every entry of beats must be 1 or more, since nothing beats a query's best member")
         self.by_ndcg = gains is not None
         if self.by_ndcg:
             self.gains = gains
-            require(self.gains.shape[0] == members.shape[0])
+            require(self.gains.shape[0] == members.shape[0], "gains must have one entry per member")
 
     cdef double group(self, intp group, const float* outputs, float* deltas, void* scratch, bint exact,
                       i32* correct) noexcept nogil:
@@ -155,38 +160,40 @@ cdef class Pairwise(Loss):
         cdef float sums[RUN]
         cdef float score, gain, discount
         cdef double gap, loss = 0
-        cdef u32 bits
         for i in range(n + RUN):
             scores[i] = outputs[i] if i < n else 0
             present[i] = self.weights[group] if i < n else 0
             pulls[i] = 0
         if self.by_ndcg:
             for i in range(n):  # ties rank the worse document first, as the metrics give them no credit
-                bits = <u32>float_bits(outputs[i])
-                keys[i] = <u64>(bits if bits >> 31 else bits ^ 0x7FFFFFFF) << 32 | <u32>(n - 1 - i)
+                keys[i] = best_first(order_key(outputs[i]), <u32>(n - 1 - i))
             sort_smallest(keys, n, n)
             for i in range(n + RUN):
                 gains[i] = self.gains[first + i] if i < n else 0
-                discounts[n - 1 - <u32>keys[i] if i < n else i] = 1 / log2f(i + 2)
+                discounts[n - 1 - item_of(keys[i]) if i < n else i] = 1 / log2f(i + 2)
         for i in range(n):
             if self.beats[first + i] >= n:
                 break
             score, gain, discount = scores[i], gains[i], discounts[i]
             for lane in range(RUN):
                 sums[lane] = 0
-            for j from self.beats[first + i] <= j < n by RUN:
+            j = self.beats[first + i]
+            while j < n:
                 for lane in range(RUN):
                     weights[lane] = present[j + lane]
-                for lane in range(RUN if self.by_ndcg else 0):
-                    weights[lane] *= (gain - gains[j + lane]) * fabsf(discount - discounts[j + lane])
-                for lane in range(RUN if exact else 0):
-                    gap = <double>scores[j + lane] - score
-                    loss += weights[lane] * (max(gap, 0) + log1p(exp(-abs(gap))))
+                if self.by_ndcg:
+                    for lane in range(RUN):
+                        weights[lane] *= (gain - gains[j + lane]) * fabsf(discount - discounts[j + lane])
+                if exact:
+                    for lane in range(RUN):
+                        gap = <double>scores[j + lane] - score
+                        loss += weights[lane] * (max(gap, 0) + log1p(exp(-abs(gap))))
                 for lane in range(RUN):
                     weights[lane] /= 1 + exp32(score - scores[j + lane])
                 for lane in range(RUN):
                     pulls[j + lane] += weights[lane]
                     sums[lane] += weights[lane]
+                j += RUN
             for lane in range(RUN):
                 pulls[i] -= sums[lane]
         for i in range(n):
@@ -198,7 +205,7 @@ cdef class Pairwise(Loss):
         cdef intp group, i, j, n, first
         cdef i64 total = 0
         cdef i32 count
-        require(scores.shape[0] == self.n_rows)
+        require(scores.shape[0] == self.n_rows, "scores must have one entry per row")
         cdef Arena arena = Arena()
         cdef i32* own = <i32*>arena.take(self.members.shape[0] * sizeof(i32))
         with nogil:
@@ -217,7 +224,7 @@ cdef class Pairwise(Loss):
 def softmax_rows(float[:, ::1] scores):
     """Turn each row of scores into probabilities, in place, and return the array."""
     cdef intp row, n = scores.shape[1]
-    require(n > 0)
+    require(n > 0, "scores must have at least one column")
     with nogil:
         for row in range(scores.shape[0]):
             softmax(&scores[row, 0], n, scores[row, best_class(&scores[row, 0], n)], &scores[row, 0])

@@ -25,10 +25,15 @@ def rescore(const float[:, ::1] vectors, const u8[::1] held, const float[:, ::1]
     cdef intp ahead = AHEAD // max(head, 32) + 2
     cdef float limit, found
     cdef bint repeated
-    require(queries.shape[1] == d and held.shape[0] == vectors.shape[0] and k == squared.shape[1] > 0)
-    require(ends.shape[0] - 1 == more.shape[0] == rows.shape[0] == squared.shape[0] == n_queries)
+    require(queries.shape[1] == d, "queries must have as many columns as vectors")
+    require(held.shape[0] == vectors.shape[0], "held must have one entry per vector")
+    require(k == squared.shape[1] > 0, "rows and squared must have the same number of columns, 1 or more")
+    require(ends.shape[0] - 1 == n_queries, "ends must have one entry per query, and one more")
+    require(more.shape[0] == rows.shape[0] == squared.shape[0] == n_queries,
+            "more, rows and squared must have one row per query")
     for q in range(n_queries):
-        require(0 <= ends[q] <= ends[q + 1] <= candidates.shape[0])
+        require(0 <= ends[q] <= ends[q + 1] <= candidates.shape[0],
+                "ends must never decrease, and must stay within candidates")
         most = max(most, ends[q + 1] - ends[q])
     cdef Arena arena = Arena()
     cdef i32* listed = <i32*>arena.take((most + n_more) * sizeof(i32))
@@ -39,8 +44,9 @@ def rescore(const float[:, ::1] vectors, const u8[::1] held, const float[:, ::1]
             for i in range(ends[q] - n_more, ends[q + 1]):
                 row = more[q, i - ends[q] + n_more] if i < ends[q] else candidates[i]
                 repeated = False
-                for j in range(n_more if i >= ends[q] and n_more and more[q, 0] >= 0 else 0):
-                    repeated |= more[q, j] == row
+                if i >= ends[q] and n_more and more[q, 0] >= 0:
+                    for j in range(n_more):
+                        repeated |= more[q, j] == row
                 if 0 <= row < held.shape[0] and not repeated:
                     listed[n] = <i32>row
                     n += 1
@@ -48,7 +54,7 @@ def rescore(const float[:, ::1] vectors, const u8[::1] held, const float[:, ::1]
             for i in range(-ahead, n):
                 if i + ahead < n:
                     prefetch(&held[listed[i + ahead]])
-                    for j from 0 <= j < head + 15 by 16:
+                    for j in range(0, head + 15, 16):
                         prefetch(&vectors[listed[i + ahead], min(j, head - 1)])
                 if i >= 0 and held[listed[i]]:
                     found = distance(&queries[q, 0], &vectors[listed[i], 0], d, limit)
@@ -59,7 +65,8 @@ def rescore(const float[:, ::1] vectors, const u8[::1] held, const float[:, ::1]
 def as_cosines(const i32[:, ::1] rows, const float[:, ::1] squared, float least):
     """`rescore`'s result for unit vectors, without its padding: (ends, rows, cosines of at least `least`)."""
     cdef intp q, i, n = 0
-    require(rows.shape[0] == squared.shape[0] and rows.shape[1] == squared.shape[1])
+    require(rows.shape[0] == squared.shape[0] and rows.shape[1] == squared.shape[1],
+            "squared must have the shape of rows")
     for q in range(rows.shape[0]):
         for i in range(rows.shape[1]):
             n += squared[q, i] < INFINITY
@@ -85,7 +92,8 @@ def first_of_kind(const float[:, ::1] vectors, const float[:, ::1] products, flo
     """
     cdef intp i, j, n_new = 0, n = vectors.shape[0], d = vectors.shape[1]
     cdef float found, least = 1 - bound / 2 - 2 * rounding(d)  # products only screen; the distance decides
-    require(products.shape[0] == products.shape[1] == rows.shape[0] == squared.shape[0] == n)
+    require(products.shape[0] == products.shape[1] == n, "products must have one row and one column per vector")
+    require(rows.shape[0] == squared.shape[0] == n, "rows and squared must have one entry per vector")
     cdef Arena arena = Arena()
     cdef intp* new = <intp*>arena.take(n * sizeof(intp))
     with nogil:
@@ -126,7 +134,8 @@ def read_unit(Rows rows not None, intp start, float[:, ::1] out):
     """
     cdef intp i
     cdef bint usable = True
-    require(0 <= start <= rows.n_rows - out.shape[0] and out.shape[1] == rows.n_features > 0)
+    require(0 <= start <= rows.n_rows - out.shape[0], "start and the length of out must select rows that exist")
+    require(out.shape[1] == rows.n_features > 0, "out must have one column per feature, and at least one")
     with nogil:
         for i in range(out.shape[0]):
             rows.dense(start + i, &out[i, 0])

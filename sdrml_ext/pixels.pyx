@@ -43,8 +43,10 @@ def parse(bytes text, char delimiter, const i32[::1] places, intp label):
     for column in range(n_columns):
         n_features += places[column] >= 0
     for column in range(n_columns):
-        require(places[column] < n_features)
-    require(n_features > 0 and text.endswith(b"\n") and delimiter != b"\n")
+        require(places[column] < n_features, "every place must be below the number of feature columns")
+    require(n_features > 0, "places must name at least one feature column")
+    require(text.endswith(b"\n"), "text must end with a line break")
+    require(delimiter != b"\n", "the delimiter cannot be a line break")
     cdef const char* begin = text
     cdef const char* end = begin + len(text)
     cdef const char* p = begin

@@ -84,20 +84,26 @@ cdef class Pooler:
         self.sources, self.sizes, self.permanences, self.activity = sources, sizes, permanences, activity
         self.n_columns, self.pool = sources.shape
         cdef intp c, j
-        require(permanences.shape == sources.shape and activity.shape == (3, len(sizes)) == (3, self.n_columns))
-        require(1 <= settings.n_winners <= self.n_columns and self.n_columns < 2147483647 and 0 < self.pool < 65536)
-        require(self.pool % 8 == 0)
-        require(0 < n_inputs < 2147483647 and settings.connected >= 0.01)
+        require(permanences.shape == sources.shape, "permanences must have the shape of sources")
+        require(len(sizes) == self.n_columns, "sizes must have one entry per column")
+        require(activity.shape == (3, self.n_columns), "activity must have the shape (3, n_columns)")
+        require(1 <= settings.n_winners <= self.n_columns, "the number of winners must be in 1..n_columns")
+        require(self.n_columns < 2147483647, "a pooler must have fewer than 2,147,483,647 columns")
+        require(0 < self.pool < 65536, "a column must have room for 1 to 65,535 synapses")
+        require(self.pool % 8 == 0, "the rows of sources must be padded to a multiple of 8 synapses")
+        require(0 < n_inputs < 2147483647, "n_inputs must be in 1..2,147,483,646")
+        require(settings.connected >= 0.01, "the permanence at which a synapse connects must be 0.01 or more")
         self.n_blocks = (self.n_columns + BLOCK - 1) // BLOCK
         self.wires = <u32*>self.arena.take(self.n_blocks * (n_inputs + 1) * WORDS * sizeof(u32))
         self.n_connected = <i32*>self.arena.take(self.n_columns * sizeof(i32))
         self.saturated = <u8*>self.arena.take(self.n_columns)
         memset(self.wires, 0, self.n_blocks * (n_inputs + 1) * WORDS * sizeof(u32))
         for c in range(self.n_columns):
-            require(0 <= self.sizes[c] <= self.pool)
+            require(0 <= self.sizes[c] <= self.pool, "every size must be from 0 to the length of a row of sources")
             self.n_connected[c] = self.saturated[c] = 0
             for j in range(self.pool):
-                require(0 <= self.sources[c, j] < n_inputs and 0 <= self.permanences[c, j] <= 1)
+                require(0 <= self.sources[c, j] < n_inputs, "every source must be in 0..n_inputs - 1")
+                require(0 <= self.permanences[c, j] <= 1, "every permanence must be between 0 and 1")
                 if j < self.sizes[c] and self.permanences[c, j] >= settings.connected:
                     self.flip(c, j, 1)
 
@@ -120,9 +126,10 @@ cdef class Pooler:
             full &= (new == 1) | (<i32>j >= <i32>n)
             changes[j], permanences[j] = permanences[j], new
         self.saturated[c] = <u8>full
-        for j in range(n if crossed else 0):
-            if (changes[j] >= connected) != (permanences[j] >= connected):
-                self.flip(c, j, 1 if permanences[j] >= connected else -1)
+        if crossed:
+            for j in range(n):
+                if (changes[j] >= connected) != (permanences[j] >= connected):
+                    self.flip(c, j, 1 if permanences[j] >= connected else -1)
 
     cdef void bump(self, intp c, float* changes) noexcept nogil:
         cdef intp j
@@ -146,8 +153,9 @@ cdef class Pooler:
         for i in range(n_on):
             total += w.values[i]
         total /= self.n_inputs
-        for i in range(self.n_inputs if n_on else 0):
-            w.input[i] = w.input[i] >= total
+        if n_on:
+            for i in range(self.n_inputs):
+                w.input[i] = w.input[i] >= total
         n_on = nonzeros(w.input, self.n_inputs, w.on, w.values)
         w.on[n_on] = <i32>self.n_inputs
         for i in range(self.n_blocks):
@@ -202,7 +210,7 @@ cdef class Pooler:
             self.bump(w.on[i], w.changes)
 
     cdef Work workspace(self, Arena arena, Rows rows) except *:
-        require(rows.n_features == self.n_inputs)
+        require(rows.n_features == self.n_inputs, "the rows must have one feature per input of the pooler")
         cdef Work w
         w.input = <float*>arena.take(self.n_inputs * sizeof(float))
         w.on = <i32*>arena.take(max(self.n_inputs, self.n_columns) * sizeof(i32))
@@ -218,7 +226,8 @@ cdef class Pooler:
         cdef intp i, total = 0
         cdef Arena arena = Arena()
         cdef Work w = self.workspace(arena, rows)
-        require(0 <= start <= rows.n_rows - counts.shape[0])
+        require(0 <= start <= rows.n_rows - counts.shape[0],
+                "start and the length of counts must select rows that exist")
         result = np.empty(counts.shape[0] * self.settings.n_winners, np.int32)
         cdef i32[::1] winners = result
         with nogil:
@@ -237,11 +246,12 @@ cdef class Pooler:
         if not all([array.flags.writeable for array in self.arrays]):
             raise ValueError("this pooler's arrays are read-only")
         for i in range(order.shape[0]):
-            require(0 <= order[i] < rows.n_rows)
+            require(0 <= order[i] < rows.n_rows, "every entry of order must be in 0..n_rows - 1")
         with nogil:
             mode = flush_subnormals()
-            for i in range(0 if n_seen else self.n_columns):
-                self.make_able(i, w.changes)
+            if n_seen == 0:
+                for i in range(self.n_columns):
+                    self.make_able(i, w.changes)
             for i in range(order.shape[0]):
                 self.learn_from(&w, winners, self.compete(rows, order[i], &w, winners), n_seen + i + 1)
             restore_subnormals(mode)

@@ -7,6 +7,5 @@ def query(
     max_ids: int,
     min_hits: int,
     n_ordered: int,
-    count: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]: ...
 def merge(parts: np.ndarray, ids: np.ndarray, hits: np.ndarray, max_ids: int) -> tuple[np.ndarray, np.ndarray]: ...

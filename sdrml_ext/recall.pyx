@@ -1,349 +1,224 @@
-"""Count the ids in a cue's slots, exactly. Cues must have passed `codes.copy_checked`.
+"""Query the table of an SDRMap. Cues must have passed `codes.copy_checked`.
 
-Most ids stand in only one of the slots. So where few are wanted, each is first counted in a small hashed
-filter, whose buckets can only overestimate, and only the ids in high buckets are then counted exactly.
+Each pair of bits has a slot, and storing a code writes its id to one cell of each of its pairs' slots. A query
+reads the slots of the cue's pairs, and counts how often each id stands there. Take the cue {0, 1, 3}:
+
+    pair     slot    cells
+    (0, 1)   0       7  .  9  .
+    (0, 3)   3       .  7  .  4
+    (1, 3)   4       9  .  .  7
+
+`gather` lists the occupied cells, 7 9 7 4 9 7, and counting.pyx ranks them: id 7 has three hits, id 9 has two and
+id 4 has one. A cell holds `cell_value(id)`, which sorts as the id does, so ids are restored only in the answer.
+
+The slots lie scattered in a large table, so the next cue's are prefetched meanwhile; see lookahead.pxd.
 """
 
-from libc.string cimport memcpy, memset
+from libc.stdint cimport INT32_MAX
+from libc.string cimport memcpy
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.simd cimport (
-    LANES, compress, compress_positions, count_lanes, i32, i64, intp, mask_at_least, mask_nonzero, mix32, prefetch,
-    require, u16, u32, u64,
-)
+from sdrml_ext.counting cimport Counting, allocate, best_values, lines_fetched_by_counting
+from sdrml_ext.lookahead cimport Lookahead, fetch_one, fetch_rest
+from sdrml_ext.simd cimport LANES, compress, i32, i64, intp, mask_nonzero, require, u32, u64
 from sdrml_ext.slots cimport cell_value, longest_row, pair_slots
-from sdrml_ext.topk cimport cut_off, select_smallest, sort_smallest
+from sdrml_ext.topk cimport best_first, item_of, score_of, sort_smallest
 
 import numpy as np
 
-# A bucket holds a count or a position. Neither exceeds the number of values, so the narrow type serves up to 65,535.
-ctypedef fused counter:
-    u16
-    u32
-
 cdef enum:
     LINE = 16  # cells in a cache line
-    RUN = 16  # values counted between prefetches
-    FILTER_FROM = 32  # values per wanted id
+    PACE_BITS = 16  # binary places of the number of lines to prefetch per slot, which is a fraction
+    FIRST_ROOM = 64  # ids per cue that the answer has room for before it must grow
 
-cdef struct Work:
-    const u32* table
+cdef struct Table:
+    const u32* cells  # (n_slots, slot_size); 0 marks an empty cell
     intp slot_size
-    intp n_ordered
-    u32* values  # the occupied cells of the cue's slots
-    u32* buckets  # each value's place in `hashed`
-    void* hashed
-    i32* levels  # each value's count in the filter
-    u32* maxima
-    u32* survivors  # the values that passed the filter
-    i32* hits  # one occurrence of each value gets the count of all, and the others 0
-    i32* listed  # positions that are still of interest
-    u64* ranked  # ~hits << 32 | value, so ascending order is best first
-    const u32** lines  # the next cue's cache lines, fetched while this cue is counted
-    const u32** next_line
-    const u32** last_line
 
 
-cdef inline int bits_for(intp n) noexcept nogil:
-    """log2 of the hash table size for n entries."""
-    cdef int n_bits = 6
-    while (<intp>1 << n_bits) < 2 * n and n_bits < 32:
-        n_bits += 1
-    return n_bits
+cdef inline intp list_slots(const i32[::1] bits, const i64[::1] offsets, intp cue, i32* padded_cue,
+                            u32* slots) noexcept nogil:
+    """Write the slots of a cue's pairs to slots OUT, and count them. A cue past the last has none.
+
+    padded_cue OUT gets a copy of the cue, since `pair_slots` reads past its end.
+    """
+    if cue >= offsets.shape[0] - 1 or offsets[cue + 1] == offsets[cue]:
+        return 0
+    cdef intp sdr_len = offsets[cue + 1] - offsets[cue]
+    memcpy(padded_cue, &bits[offsets[cue]], sdr_len * sizeof(i32))
+    return pair_slots(padded_cue, sdr_len, slots)
 
 
-cdef void list_lines(Work* w, const u32* slots, intp n_slots) noexcept nogil:
-    cdef intp i, line, slot_size = w.slot_size, per_slot = (slot_size + LINE - 1) // LINE
+cdef inline intp lines_per_slot(Table table) noexcept nogil:
+    """The most cache lines that one slot can touch."""
+    cdef bint starts_on_line = <size_t>table.cells % (LINE * sizeof(u32)) == 0
+    cdef bint fits_lines = LINE % table.slot_size == 0 or table.slot_size % LINE == 0
+    cdef intp n_lines = (table.slot_size + LINE - 1) // LINE
+    return n_lines if starts_on_line and fits_lines else n_lines + 1
+
+
+cdef Lookahead list_lines(Table table, const u32* slots, intp n_slots, const u32** lines) noexcept nogil:
+    """Write an address in each cache line of slots (n_slots,) IN to lines OUT, and return them ready to prefetch."""
+    cdef intp i, line, per_slot = lines_per_slot(table)
     cdef const u32* slot
-    cdef const u32* table = w.table
-    cdef const u32** lines = w.lines
-    per_slot += LINE % slot_size != 0 and slot_size % LINE != 0 or <size_t>table % 64 != 0
     for i in range(n_slots):
-        slot = table + slots[i] * slot_size
+        slot = table.cells + slots[i] * table.slot_size
         for line in range(per_slot):
-            lines[i * per_slot + line] = slot + min(line * LINE, slot_size - 1)
-    w.next_line = lines
-    w.last_line = lines + n_slots * per_slot
+            lines[i * per_slot + line] = slot + min(line * LINE, table.slot_size - 1)
+    return Lookahead(lines, lines + n_slots * per_slot)
 
 
-cdef inline const u32** fetch(const u32** line, const u32** last) noexcept nogil:
-    """Prefetch one line, if any is left. A burst would overflow the CPU's queue and be dropped."""
-    if line < last:
-        prefetch(line[0])
-        line += 1
-    return line
+cdef inline intp copy_occupied(const u32* cells, u32* out) noexcept nogil:
+    """Copy those of LANES cells that are occupied, and count them."""
+    return compress(out, cells, mask_nonzero(cells))
 
 
-cdef intp gather(Work* w, const u32* slots, intp n_slots, intp leave) noexcept nogil:
-    """Copy the occupied cells to `values`, and count them. Prefetches all but `leave` of the lines."""
-    cdef intp i, cell, n = 0, slot_size = w.slot_size, whole = slot_size - slot_size % LINE
-    cdef const u32* table = w.table
+cdef intp gather(Table table, const u32* slots, intp n_slots, u32* values, Lookahead* ahead,
+                 intp n_lines_left) noexcept nogil:
+    """Copy the occupied cells of some slots, and count them.
+
+    slots : (n_slots,) IN.
+    values : (n_slots * slot_size,) OUT.
+    ahead : IN/OUT. All but `n_lines_left` of its lines are prefetched, an equal share with each slot.
+    """
+    cdef intp i, cell, n = 0, slot_size = table.slot_size
+    cdef intp in_whole_lines = slot_size - slot_size % LINE, in_whole_vectors = slot_size - slot_size % LANES
+    cdef intp n_lines = max(ahead.stop - ahead.line - n_lines_left, 0)
+    cdef intp pace = (n_lines << PACE_BITS) // max(n_slots, 1)
+    cdef Lookahead due = ahead[0]
     cdef const u32* slot
-    cdef u32* values = w.values
-    cdef const u32** line = w.next_line
-    cdef const u32** goal
-    cdef intp pace = (max(w.last_line - line - leave, 0) << 16) // max(n_slots, 1)
-    cdef int part
+    cdef int vector
     for i in range(n_slots):
-        slot = table + slots[i] * slot_size
-        goal = w.next_line + ((i + 1) * pace >> 16)
-        for cell from 0 <= cell < whole by LINE:
-            line = fetch(line, goal)
-            for part in range(LINE // LANES):
-                n += compress(values + n, slot + cell + part * LANES, mask_nonzero(slot + cell + part * LANES))
-        while line < goal:
-            line = fetch(line, goal)
-        for cell from whole <= cell < slot_size - LANES + 1 by LANES:
-            n += compress(values + n, slot + cell, mask_nonzero(slot + cell))
-        for cell in range(slot_size - slot_size % LANES, slot_size):
+        slot = table.cells + slots[i] * slot_size
+        due.stop = ahead.line + ((i + 1) * pace >> PACE_BITS)
+        cell = 0
+        while cell < in_whole_lines:
+            fetch_one(&due)
+            for vector in range(LINE // LANES):
+                n += copy_occupied(slot + cell + vector * LANES, values + n)
+            cell += LINE
+        fetch_rest(&due)
+        while cell < in_whole_vectors:
+            n += copy_occupied(slot + cell, values + n)
+            cell += LANES
+        for cell in range(in_whole_vectors, slot_size):
             values[n] = slot[cell]
             n += slot[cell] != 0
-    w.next_line = line
+    ahead.line = due.line
     return n
 
 
-cdef inline void hash_values(Work* w, const u32* values, intp n, counter* hashed, int n_bits, i32* seen,
-                             bint counting) noexcept nogil:
-    """Enter each value in its bucket, as a count or as its position. Then give each what its bucket holds."""
-    cdef intp i, j, whole = n - n % RUN
-    cdef const u32** line = w.next_line
-    cdef const u32** last = w.last_line
-    cdef u32* buckets = w.buckets
-    for i in range(n):
-        buckets[i] = (values[i] * <u32>0x9E3779B1U) >> (32 - n_bits)
-    for i from 0 <= i < whole by RUN:
-        line = fetch(line, last)
-        for j in range(RUN):
-            hashed[buckets[i + j]] = hashed[buckets[i + j]] + 1 if counting else <counter>(i + j)
-    for i in range(whole, n):
-        hashed[buckets[i]] = hashed[buckets[i]] + 1 if counting else <counter>i
-    for i from 0 <= i < whole by RUN:
-        line = fetch(line, last)
-        for j in range(RUN):
-            seen[i + j] = hashed[buckets[i + j]]
-    for i in range(whole, n):
-        seen[i] = hashed[buckets[i]]
-    w.next_line = line
-
-
-cdef inline intp sift(i32* levels, intp n, i32 least, const u32* values, void* out) noexcept nogil:
-    """List the values, or with NULL the positions, whose level is `least` >= 1 or more, and count them."""
-    cdef intp i, kept = 0
-    cdef unsigned mask
-    memset(levels + n, 0, LANES * sizeof(i32))
-    for i from 0 <= i < n by LANES:
-        mask = mask_at_least(levels + i, least)
-        if values:
-            compress(<u32*>out + kept, values + i, mask)
-        else:
-            compress_positions(<i32*>out + kept, <i32>i, mask)
-        kept += count_lanes(mask)
-    return kept
-
-
-cdef u32 likely_cut(const counter* counts, intp size, intp k, counter* maxima) noexcept nogil:
-    """Estimate the k-th highest bucket from the maxima of interleaved groups of buckets."""
-    cdef intp i, j, n_groups = min(size, <intp>1 << bits_for(2 * min(k, size)))
-    cdef u32 reached, middle, low = 0, high = 64
-    memset(maxima, 0, n_groups * sizeof(counter))
-    for i in range(size // n_groups):
-        for j in range(n_groups):
-            maxima[j] = max(maxima[j], counts[i * n_groups + j])
-    while high - low > 1:
-        middle = (low + high) >> 1
-        reached = 0
-        for j in range(n_groups):
-            reached += maxima[j] >= middle
-        low = middle if reached >= k else low
-        high = high if reached >= k else middle
-    return low
-
-
-cdef void count_exactly(Work* w, const u32* values, intp n, counter* owners) noexcept nogil:
-    """Fill `hits`, with no probing and no branch to mispredict.
-
-    Each value claims a bucket. Equal values share one, so either all find an equal owner there, or all claim anew.
-    """
-    cdef u32* buckets = w.buckets
-    cdef i32* hits = w.hits
-    cdef i32* listed = w.listed
-    cdef i32 at, owner, equal
-    cdef u32 salt = 0
-    cdef int shift
-    cdef intp i, n_left, n_listed
-    hash_values(w, values, n, owners, bits_for(n + min(2 * n, 4096)), hits, False)
-    for i in range(n):
-        hits[i] -= <i32>i
-    n_listed = sift(hits, n, 1, NULL, listed)
-    for i in range(n):
-        hits[i] = 1
-    while n_listed:
-        n_left = 0
-        for i in range(n_listed):
-            at = listed[i]
-            owner = owners[buckets[at]]
-            equal = values[owner] == values[at]
-            hits[at] -= equal
-            hits[owner] += equal
-            listed[n_left] = at
-            n_left += 1 - equal
-        n_listed, salt, shift = n_left, salt + 1, 32 - bits_for(n_left + min(2 * n_left, 4096))
-        for i in range(n_listed):
-            at = listed[i]
-            buckets[at] = mix32(values[at] + salt) >> shift
-            owners[buckets[at]] = <counter>at
-
-
-cdef intp rank(Work* w, const u32* values, intp n, intp max_ids, i32 min_hits) noexcept nogil:
-    """Put the best of the counted values in `ranked`, and count them."""
-    cdef intp i, kept = 0, found = sift(w.hits, n, max(min_hits, 2), NULL, w.listed)
-    if found < max_ids and min_hits == 1:
-        found = sift(w.hits, n, 1, NULL, w.listed)
-    cdef i32* hits = <i32*>w.buckets
-    for i in range(found):
-        hits[i] = w.hits[w.listed[i]]
-    cdef i32 least = cut_off(hits, found, max_ids, 0) if found > max_ids else 0
-    for i in range(found):
-        w.ranked[kept] = <u64><u32>~hits[i] << 32 | values[w.listed[i]]
-        kept += hits[i] >= least
-    if w.n_ordered < max_ids <= kept:
-        select_smallest(w.ranked, kept, max_ids)
-        kept = max_ids - 1  # the worst stays last
-        sort_smallest(w.ranked, kept, w.n_ordered)
-        return max_ids
-    sort_smallest(w.ranked, kept, min(kept, w.n_ordered))
-    return min(kept, max_ids)
-
-
-cdef intp best_ids(Work* w, counter* hashed, intp n, intp max_ids, i32 min_hits) noexcept nogil:
-    """Rank the best of the n values in `ranked`, and count them."""
-    if n < min_hits:
-        return 0
-    if n < FILTER_FROM * max_ids and min_hits < 3:
-        count_exactly(w, w.values, n, hashed)
-        return rank(w, w.values, n, max_ids, min_hits)
-    cdef int n_bits = bits_for(n)
-    cdef intp found, n_survivors
-    cdef i32 cut, last
-    memset(hashed, 0, sizeof(counter) << n_bits)
-    hash_values(w, w.values, n, hashed, n_bits, w.levels, True)
-    # Chance company raises a bucket a little above its best id, so cut a little below the estimate.
-    # Below 3, the hits of three shared bits, the filter lets most values through.
-    cut = likely_cut(hashed, <intp>1 << n_bits, max_ids, <counter*>w.maxima)
-    cut = max(min_hits, cut - 3, min(cut - 1, 3))
-    while True:
-        n_survivors = sift(w.levels, n, cut, w.values, w.survivors)
-        count_exactly(w, w.survivors, n_survivors, hashed)
-        found = rank(w, w.survivors, n_survivors, max_ids, min_hits)
-        # Every id with `cut` hits survived, so the answer is exact if its last id has that many.
-        last = ~<i32>(w.ranked[max_ids - 1] >> 32) if found == max_ids else min_hits
-        if last >= cut:
-            return found
-        cut = last
-
-
-cdef inline intp load_cue(const i32[::1] bits, const i64[::1] offsets, intp row, i32* code, u32* slots) noexcept nogil:
-    if row >= offsets.shape[0] - 1 or offsets[row + 1] == offsets[row]:
-        return 0
-    memcpy(code, &bits[offsets[row]], (offsets[row + 1] - offsets[row]) * sizeof(i32))
-    return pair_slots(code, offsets[row + 1] - offsets[row], slots)
-
-
-cdef inline void unpack(const u64* ranked, intp n, i32[:, ::1] found, intp first) noexcept nogil:
+cdef inline void write_answer(const u64* ranked, intp n, i32[:, ::1] found, intp first) noexcept nogil:
+    """Write the ids and hits of ranked (n,) IN to the two rows of found OUT, from column `first` on."""
     cdef intp i
     for i in range(n):
-        found[0, first + i] = <i32>cell_value(<i32>ranked[i])
-        found[1, first + i] = ~<i32>(ranked[i] >> 32)
+        found[0, first + i] = <i32>cell_value(<i32>item_of(ranked[i]))  # cell_value is its own inverse
+        found[1, first + i] = score_of(ranked[i])
 
 
 def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, intp max_ids, i32 min_hits,
-          intp n_ordered, bint count=True):
-    """Returns (ends, found): cue i owns the columns ends[i]:ends[i + 1] of `found`, whose rows are ids and hits.
+          intp n_ordered):
+    """For each cue, find the ids with the most hits. Among equal hits the lower id is better.
 
-    Only a cue's first `n_ordered` are sure to be in order.
-    With `count` false the slots are read and nothing is found: the floor for a query's time.
+    Parameters
+    ----------
+    table : uint32 (n_slots, slot_size) IN
+    bits : int32 (n_bits,) IN
+    offsets : int64 (n_cues + 1,) IN
+        Cue i is bits[offsets[i]:offsets[i + 1]].
+    max_ids, min_hits : int
+        A cue gets up to `max_ids` >= 1 ids, each with at least `min_hits` >= 1 hits.
+    n_ordered : int
+        Only this many of a cue's first ids are sure to be in order, best first.
+
+    Returns
+    -------
+    ends : int64 (n_cues + 1,)
+    found : int32 (2, n_found)
+        A row of ids and a row of hits. Cue i has the columns ends[i]:ends[i + 1].
     """
     cdef intp n_cues = offsets.shape[0] - 1, longest = longest_row(offsets)
-    cdef intp most_slots = longest * (longest - 1) // 2, most = most_slots * table.shape[1]
-    cdef intp row, n_slots, n_next, n_values = 0, n, total = 0, hash_size = <intp>1 << bits_for(most)
-    if most >= <intp>1 << 31:
-        raise ValueError(f"a cue of {longest} bits reads {most:,} cells; the limit is 2,147,483,647")
+    cdef intp most_slots = longest * (longest - 1) // 2, most_values = most_slots * table.shape[1]
+    cdef intp cue, n_slots, n_next_slots, n_ranked, n_values = 0, n_found = 0
+    if most_values > INT32_MAX:
+        raise ValueError(f"a cue of {longest} bits reads {most_values:,} cells; the limit is 2,147,483,647")
+    cdef Table source = Table(&table[0, 0], table.shape[1])
     cdef Arena arena = Arena()
-    cdef i32* code = <i32*>arena.take(longest * sizeof(i32))
+    cdef i32* padded_cue = <i32*>arena.take(longest * sizeof(i32))
     cdef u32* slots = <u32*>arena.take(most_slots * sizeof(u32))
     cdef u32* next_slots = <u32*>arena.take(most_slots * sizeof(u32))
-    cdef Work w
-    w.table = &table[0, 0]
-    w.slot_size = table.shape[1]
-    w.n_ordered = min(n_ordered, max_ids)
-    w.values = <u32*>arena.take(most * sizeof(u32))
-    w.buckets = <u32*>arena.take(most * sizeof(u32))
-    w.hashed = arena.take(sizeof(u32) << bits_for(most + min(2 * most, 4096)))
-    w.levels = <i32*>arena.take(most * sizeof(i32))
-    w.survivors = <u32*>arena.take(most * sizeof(u32))
-    w.hits = <i32*>arena.take(most * sizeof(i32))
-    w.listed = <i32*>arena.take(most * sizeof(i32))
-    w.maxima = <u32*>arena.take(sizeof(u32) << bits_for(2 * min(max_ids, hash_size)))
-    w.ranked = <u64*>arena.take(most * sizeof(u64))
-    w.lines = <const u32**>arena.take((most // LINE + 2 * most_slots) * sizeof(void*))
+    cdef u32* values = <u32*>arena.take(most_values * sizeof(u32))
+    cdef const u32** lines = <const u32**>arena.take(most_slots * lines_per_slot(source) * sizeof(void*))
+    cdef Counting work
+    work.max_ids, work.min_hits, work.n_ordered = max_ids, min_hits, min(n_ordered, max_ids)
+    allocate(&work, arena, most_values)
 
     ends_array = np.empty(n_cues + 1, np.int64)
-    found_array = np.empty((2, n_cues * min(max_ids, 64)), np.int32)
+    found_array = np.empty((2, n_cues * min(max_ids, <intp>FIRST_ROOM)), np.int32)
     cdef i64[::1] ends = ends_array
     cdef i32[:, ::1] found = found_array
     with nogil:
         ends[0] = 0
-        n_slots = load_cue(bits, offsets, 0, code, slots)
-        list_lines(&w, slots, n_slots)
-        for row in range(n_cues):
-            while w.next_line < w.last_line:
-                w.next_line = fetch(w.next_line, w.last_line)
-            n_next = load_cue(bits, offsets, row + 1, code, next_slots)
-            list_lines(&w, next_slots, n_next)
-            n = n_values = gather(&w, slots, n_slots, 2 * (n_values // RUN) if count else 0)
-            slots, next_slots, n_slots = next_slots, slots, n_next
-            if not count:
-                n = 0
-            elif n < 65536:
-                n = best_ids(&w, <u16*>w.hashed, n, max_ids, min_hits)
-            else:
-                n = best_ids(&w, <u32*>w.hashed, n, max_ids, min_hits)
-            if total + n > found.shape[1]:
+        n_slots = list_slots(bits, offsets, 0, padded_cue, slots)
+        work.ahead = list_lines(source, slots, n_slots, lines)
+        for cue in range(n_cues):
+            fetch_rest(&work.ahead)  # whatever of this cue's slots is still missing
+            n_next_slots = list_slots(bits, offsets, cue + 1, padded_cue, next_slots)
+            work.ahead = list_lines(source, next_slots, n_next_slots, lines)
+            # Leave the counting its share of the prefetches, judged by the number of values of the cue before.
+            n_values = gather(source, slots, n_slots, values, &work.ahead, lines_fetched_by_counting(n_values))
+            n_ranked = best_values(&work, values, n_values)
+            if n_found + n_ranked > found.shape[1]:
                 with gil:
-                    found_array = np.concatenate([found_array, np.empty((2, total + n), np.int32)], axis=1)
+                    found_array = np.concatenate([found_array, np.empty((2, n_found + n_ranked), np.int32)], axis=1)
                     found = found_array
-            unpack(w.ranked, n, found, total)
-            total += n
-            ends[row + 1] = total
-    return ends_array, found_array[:, :total]
+            write_answer(work.ranked, n_ranked, found, n_found)
+            n_found += n_ranked
+            ends[cue + 1] = n_found
+            slots, next_slots, n_slots = next_slots, slots, n_next_slots
+    return ends_array, found_array[:, :n_found]
 
 
 def merge(const i64[:, ::1] parts, const i32[::1] ids, const i32[::1] hits, intp max_ids):
-    """Returns (ends, found), as `query` does, for the best of several answers that share no id.
+    """For each cue, find the best `max_ids` in several answers that share no id.
 
-    Answer p to cue i is ids[parts[p, i]:parts[p, i + 1]], with its hits.
+    Parameters
+    ----------
+    parts : int64 (n_answers, n_cues + 1) IN
+        Answer p to cue i is ids[parts[p, i]:parts[p, i + 1]], with its hits.
+    ids, hits : int32 (n_ids,) IN
+    max_ids : int
+
+    Returns
+    -------
+    ends, found
+        As `query` returns them, with every id in order.
     """
-    cdef intp row, part, i, n, longest = 0, total = 0, n_cues = parts.shape[1] - 1
-    require(ids.shape[0] == hits.shape[0] and n_cues >= 0)
-    for row in range(n_cues):
-        n = 0
+    cdef intp cue, part, i, n_offered, n_kept, most_offered = 0, n_found = 0, n_cues = parts.shape[1] - 1
+    require(ids.shape[0] == hits.shape[0], "hits must have one entry per id")
+    require(n_cues >= 0, "parts must have one column per cue, and one more")
+    for cue in range(n_cues):
+        n_offered = 0
         for part in range(parts.shape[0]):
-            require(0 <= parts[part, row] <= parts[part, row + 1] <= ids.shape[0])
-            n += parts[part, row + 1] - parts[part, row]
-        longest, total = max(longest, n), total + min(n, max_ids)
+            require(0 <= parts[part, cue] <= parts[part, cue + 1] <= ids.shape[0],
+                    "a row of parts must never decrease, and must stay within ids")
+            n_offered += parts[part, cue + 1] - parts[part, cue]
+        most_offered = max(most_offered, n_offered)
+        n_found += min(n_offered, max_ids)
     cdef Arena arena = Arena()
-    cdef u64* ranked = <u64*>arena.take(longest * sizeof(u64))
-    ends_array, found_array = np.zeros(n_cues + 1, np.int64), np.empty((2, total), np.int32)
+    cdef u64* ranked = <u64*>arena.take(most_offered * sizeof(u64))
+    ends_array, found_array = np.zeros(n_cues + 1, np.int64), np.empty((2, n_found), np.int32)
     cdef i64[::1] ends = ends_array
     cdef i32[:, ::1] found = found_array
     with nogil:
-        for row in range(n_cues):
-            n = 0
+        for cue in range(n_cues):
+            n_offered = 0
             for part in range(parts.shape[0]):
-                for i in range(parts[part, row], parts[part, row + 1]):
-                    ranked[n] = <u64><u32>~hits[i] << 32 | cell_value(ids[i])
-                    n += 1
-            sort_smallest(ranked, n, min(n, max_ids))
-            unpack(ranked, min(n, max_ids), found, ends[row])
-            ends[row + 1] = ends[row] + min(n, max_ids)
+                for i in range(parts[part, cue], parts[part, cue + 1]):
+                    ranked[n_offered] = best_first(hits[i], cell_value(ids[i]))
+                    n_offered += 1
+            n_kept = min(n_offered, max_ids)
+            sort_smallest(ranked, n_offered, n_kept)
+            write_answer(ranked, n_kept, found, ends[cue])
+            ends[cue + 1] = ends[cue] + n_kept
     return ends_array, found_array

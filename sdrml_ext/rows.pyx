@@ -76,10 +76,10 @@ cdef class Rows:
                 self.longest = max(self.longest, self.indptr[row + 1] - self.indptr[row])
         if self.shifted:
             self.shift = shift
-            require(self.shift.shape[0] == self.n_features)
+            require(self.shift.shape[0] == self.n_features, "shift must have one entry per feature")
         if self.scaled:
             self.scale = scale
-            require(self.scale.shape[0] == self.n_features)
+            require(self.scale.shape[0] == self.n_features, "scale must have one entry per feature")
         if self.binary:
             self.threshold = threshold
             if self.is_sparse and self.threshold < 0:
@@ -110,8 +110,9 @@ cdef class Rows:
             self.convert(data + row * step, self.buffer.strides[1], n, out, True)
         else:
             memset(out, 0, n * sizeof(float))
-            for i in range(n if self.shifted else 0):
-                out[i] = <float>-self.shift[i]
+            if self.shifted:
+                for i in range(n):
+                    out[i] = <float>-self.shift[i]
             for i in range(self.indptr[row], self.indptr[row + 1]):
                 column = self.indices[i]
                 entry = data + i * step
@@ -135,8 +136,9 @@ cdef class Rows:
         self.convert(<const char*>self.buffer.buf + first * step, step, n, values, False)
         if n:
             memcpy(positions, &self.indices[first], n * sizeof(i32))
-        for i in range(n if self.scaled else 0):
-            values[i] *= self.scale[positions[i]]
+        if self.scaled:
+            for i in range(n):
+                values[i] *= self.scale[positions[i]]
         for i in range(n):
             n_kept += values[i] != 0
         if n_kept < n:  # stored zeros go, so that a sparse matrix lists what its dense twin does
@@ -153,8 +155,9 @@ cdef class Rows:
         cdef intp n = self.indptr[row + 1] - first if self.is_sparse else self.n_features
         for i in range(0, min(n * self.buffer.itemsize, 4096), 64):
             prefetch(<const char*>self.buffer.buf + first * self.buffer.strides[0] + i)
-        for i in range(0, min(n, 256) if self.is_sparse else 0, 16):
-            prefetch(&self.indices[first + i])
+        if self.is_sparse:
+            for i in range(0, min(n, 256), 16):
+                prefetch(&self.indices[first + i])
 
     def first_not_finite(self, intp start, intp stop):
         """The first of these rows that holds NaN or a value beyond float32, or -1."""
@@ -165,7 +168,7 @@ cdef class Rows:
         cdef const char* source
         cdef const float* values
         cdef intp first, count, gap = self.buffer.strides[self.buffer.ndim - 1]
-        require(0 <= start and stop <= self.n_rows)
+        require(0 <= start and stop <= self.n_rows, "start and stop must be in 0..n_rows")
         with nogil:
             for row in range(start, stop):
                 source = data + (self.indptr[row] if self.is_sparse else row) * step
@@ -205,7 +208,8 @@ cdef class Rows:
     def read(self, intp start, float[:, ::1] out):
         """Fill `out` with the rows from `start` on."""
         cdef intp i
-        require(0 <= start <= self.n_rows - out.shape[0] and out.shape[1] == self.n_features)
+        require(0 <= start <= self.n_rows - out.shape[0], "start and the length of out must select rows that exist")
+        require(out.shape[1] == self.n_features, "out must have one column per feature")
         with nogil:
             for i in range(out.shape[0]):
                 self.dense(start + i, &out[i, 0])
@@ -213,29 +217,33 @@ cdef class Rows:
     def project(self, intp start, const float[:, ::1] weights, const float[::1] bias, float[:, ::1] out):
         """out = the rows from `start` on @ weights + bias. Zeros are skipped where that is quicker."""
         cdef intp block, i, m, d = self.n_features, width = out.shape[1]
-        require(0 <= start <= self.n_rows - out.shape[0] and weights.shape[0] == d)
-        require(weights.shape[1] == bias.shape[0] == width > 0)
+        require(0 <= start <= self.n_rows - out.shape[0], "start and the length of out must select rows that exist")
+        require(weights.shape[0] == d, "weights must have one row per feature")
+        require(weights.shape[1] == bias.shape[0] == width > 0,
+                "weights, bias and out must have the same number of columns, 1 or more")
         cdef Arena arena = Arena()
         cdef i32* positions = <i32*>arena.take(d * sizeof(i32))
         cdef float* values = <float*>arena.take(d * sizeof(float))
         cdef float* dense = <float*>arena.take((1 if self.is_sparse else min(BLOCK, out.shape[0])) * d * sizeof(float))
         cdef Terms row
         with nogil:
-            for block from 0 <= block < out.shape[0] by BLOCK:
+            block = 0
+            while block < out.shape[0]:
                 m = min(<intp>BLOCK, out.shape[0] - block)
                 if not self.is_sparse and m > 2 and 3 * self.sparse(start + block, positions, values, dense) > d:
                     for i in range(1, m):
                         self.dense(start + block + i, dense + i * d)
                     matmul(&out[block, 0], width, &bias[0], strided(dense, d, 1), strided(&weights[0, 0], width, 1),
                            m, width, d)
-                    continue
-                for i in range(block, block + m):
-                    row = terms(positions, values, self.sparse(start + i, positions, values, dense))
-                    sum_rows(&out[i, 0], &bias[0], row, &weights[0, 0], width, width)
+                else:
+                    for i in range(block, block + m):
+                        row = terms(positions, values, self.sparse(start + i, positions, values, dense))
+                        sum_rows(&out[i, 0], &bias[0], row, &weights[0, 0], width, width)
+                block += BLOCK
 
     def column_sums(self, intp start, intp stop):
         """Two rows: each column's sum over these rows, and its sum of squares."""
-        require(0 <= start and stop <= self.n_rows)
+        require(0 <= start and stop <= self.n_rows, "start and stop must be in 0..n_rows")
         cdef intp row, i, n = self.n_features
         cdef Arena arena = Arena()
         cdef float* values = <float*>arena.take(n * sizeof(float))

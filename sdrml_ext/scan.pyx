@@ -64,12 +64,15 @@ cdef void guess_nearest(Table table, intp first, const float* queries, intp m, c
     cdef intp q, r, row, d = table.d
     for q in range(QUERIES):
         least[q], best[q] = limits[q], -1
-    for row from first <= row < table.n - ROWS + 1 by ROWS:
+    row = first
+    while row < table.n - ROWS + 1:
         distance_tile(columns, table.vectors + row * d, d, GUESS_HEAD, found, ROWS)
         for r in range(ROWS):
-            for q in range(m if any_at_most(found + r * QUERIES, least, 1) and table.held[row + r] else 0):
-                best[q] = row + r if found[r * QUERIES + q] < least[q] else best[q]
-                least[q] = min(least[q], found[r * QUERIES + q])
+            if any_at_most(found + r * QUERIES, least, 1) and table.held[row + r]:
+                for q in range(m):
+                    best[q] = row + r if found[r * QUERIES + q] < least[q] else best[q]
+                    least[q] = min(least[q], found[r * QUERIES + q])
+        row += ROWS
     for q in range(m):
         if best[q] >= 0:
             limits[q] = distance(queries + q * d, table.vectors + best[q] * d, d, INFINITY)
@@ -100,8 +103,10 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
         guess_nearest(table, first, queries, m, columns, limits)
     while start < table.n:
         span = min(max(start - first, 16), <intp>SPAN, table.n - start)
-        for i from 0 <= i < span - ROWS + 1 by ROWS:
+        i = 0
+        while i < span - ROWS + 1:
             distance_tile(columns, table.vectors + (start + i) * d, d, head, found + i * QUERIES, ROWS)
+            i += ROWS
         for i in range(span - span % ROWS, span):
             distance_tile(columns, table.vectors + (start + i) * d, d, head, found + i * QUERIES, 1)
         n_runs = n_near = 0
@@ -109,10 +114,12 @@ cdef void scan_block(Table table, intp first, const float* queries, intp m, intp
             runs[n_runs] = <i32>i
             n_runs += any_at_most(found + i * QUERIES, limits, slack)
         for i in range(n_runs):
-            for q from 0 <= q < QUERIES by LANES:
+            q = 0
+            while q < QUERIES:
                 mask = at_most(found + runs[i] * QUERIES + q, limits + q, slack)
                 compress_positions(near + n_near, <i32>(runs[i] * QUERIES + q), mask)
                 n_near += count_lanes(mask)
+                q += LANES
         balance = <float>(n_near * (PAIR_COST + 5 * d)) / (span * QUERIES * head)
         if balance > 4 and head < d:  # cheaper to screen these rows again
             head = min(2 * head, d)
@@ -141,10 +148,11 @@ cdef void scan_alone(Table table, intp first, const float* query, intp k, float 
     cdef intp i, j, start, span, kept = 0, d = table.d, head = max(d // 96 * 16, 32) if d >= 96 else d
     cdef const float* vectors
     cdef float farthest, slack = 1 + rounding(d)
-    for start from first <= start < table.n by LONE_SPAN:
+    start = first
+    while start < table.n:
         span, vectors = min(<intp>LONE_SPAN, table.n - start), table.vectors + start * d
         for i in range(span):
-            for j from 0 <= j < head by 16:
+            for j in range(0, head, 16):
                 prefetch(vectors + min(i + AHEAD, span - 1) * d + j)
             heads[i] = -distance(query, vectors + i * d, head, INFINITY) if table.held[start + i] else -INFINITY
         if span > k and largest(heads, NULL, span, k, rows, scratch) > -limit:
@@ -155,6 +163,7 @@ cdef void scan_alone(Table table, intp first, const float* query, intp k, float 
         for i in range(span):
             if -heads[i] <= limit * slack and table.held[start + i]:
                 limit = offer(keys, &kept, k, distance(query, vectors + i * d, d, limit), start + i, limit)
+        start += LONE_SPAN
     write_nearest(keys, kept, k, rows, squared)
 
 
@@ -162,8 +171,11 @@ def nearest(const float[:, ::1] vectors, const u8[::1] held, intp first, intp st
             float bound, i32[:, ::1] rows, float[:, ::1] squared):
     """For each query, the nearest held rows of first..stop - 1 within `bound`, as `neighbours.rescore` gives them."""
     cdef intp q = 0, n_queries = queries.shape[0], d = vectors.shape[1], k = rows.shape[1]
-    require(queries.shape[1] == d > 0 and rows.shape[0] == squared.shape[0] == n_queries and k == squared.shape[1] > 0)
-    require(0 <= first <= stop <= held.shape[0] == vectors.shape[0] > 0)
+    require(queries.shape[1] == d > 0, "queries and vectors must have the same number of columns, 1 or more")
+    require(rows.shape[0] == squared.shape[0] == n_queries, "rows and squared must have one row per query")
+    require(k == squared.shape[1] > 0, "rows and squared must have the same number of columns, 1 or more")
+    require(held.shape[0] == vectors.shape[0] > 0, "held must have one entry per vector, and at least one")
+    require(0 <= first <= stop <= vectors.shape[0], "first and stop must be in order, and within vectors")
     cdef Table table = Table(&vectors[0, 0], &held[0], stop, d)
     cdef Arena arena = Arena()
     cdef float* floats = <float*>arena.take((d * QUERIES * (n_queries > 2) + min(stop, LONE_SPAN)) * sizeof(float))

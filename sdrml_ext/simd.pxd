@@ -1,4 +1,8 @@
-"""Fixed-width types and the primitives of simd.h."""
+"""Fixed-width types and the primitives of simd.h.
+
+Cython makes a C loop of `range` only if the step is a literal number. So the kernels use `while` to step by
+a named constant, such as LANES.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
@@ -57,8 +61,8 @@ cdef inline float exp32(float x) noexcept nogil:
     return p * bits_float(<i32>((<u32>float_bits(rounded) + 127) << 23))
 
 
-cdef inline int require(bint holds) except -1:
-    """Guard an unchecked loop against arrays that do not belong together."""
+cdef inline int require(bint holds, str message) except -1:
+    """Guard an unchecked loop. `message` says what would be right; a literal costs nothing while the check holds."""
     if not holds:
-        raise ValueError("array shapes do not fit together: the object's state was altered or is damaged")
+        raise ValueError(message)
     return 0

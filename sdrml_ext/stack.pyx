@@ -20,7 +20,9 @@ cdef class Stack:
     def __cinit__(self, tuple shape, const float[::1] parameters, Rows rows not None, intp batch_size):
         self.arena, self.rows, self.parameters = Arena(), rows, parameters
         self.n_stages, self.batch_size = len(shape), batch_size
-        require(self.n_stages > 0 and batch_size > 0 and rows.n_rows > 0)
+        require(self.n_stages > 0, "a network must have at least one layer")
+        require(batch_size > 0, "batch_size must be 1 or more")
+        require(rows.n_rows > 0, "there must be at least one row")
         self.stages = <Stage*>self.arena.take(self.n_stages * sizeof(Stage))
         cdef intp s, n_in, n_out, i, offset = 0, width = rows.n_features, n_nonzero = 0
         cdef Stage* stage
@@ -28,7 +30,10 @@ cdef class Stack:
         for s in range(self.n_stages):
             stage = self.stages + s
             n_in, n_out, stage.activation = shape[s]
-            require(n_in == width > 0 and 0 < n_out <= (parameters.shape[0] - offset) // (n_in + 1))
+            require(n_in > 0 and n_out > 0, "a layer must have at least one input and one output")
+            require(n_in == width, "a layer must have one input per output of the layer before, or per feature")
+            require(n_out <= (parameters.shape[0] - offset) // (n_in + 1),
+                    "parameters is too short: each layer needs (n_in + 1) * n_out values")
             stage.layer = Dense(<float*>&parameters[offset], n_in, n_out)
             stage.outputs = <float*>self.arena.take(batch_size * n_out * sizeof(float))
             stage.inputs = self.stages[s - 1].outputs if s else NULL
@@ -48,7 +53,7 @@ cdef class Stack:
                 stage.inputs = <float*>self.arena.take(batch_size * n_in * sizeof(float))
             offset += (n_in + 1) * n_out
             width = n_out
-        require(offset == parameters.shape[0])
+        require(offset == parameters.shape[0], "parameters is too long: each layer needs (n_in + 1) * n_out values")
 
     cdef void load(self, intp sample, intp row, float* scratch) noexcept nogil:
         """Read a row into the batch. `scratch` has room for n_features."""
@@ -78,9 +83,10 @@ cdef class Stack:
         for s in range(self.n_stages):
             stage = self.stages + s
             n_in, n_out = stage.layer.n_in, stage.layer.n_out
-            for i in range(first, first + m if s and stage.sparse else first):
-                at = i * stage.room
-                stage.n_terms[i] = nonzeros(stage.inputs + i * n_in, n_in, stage.positions + at, stage.values + at)
+            if s and stage.sparse:
+                for i in range(first, first + m):
+                    at = i * stage.room
+                    stage.n_terms[i] = nonzeros(stage.inputs + i * n_in, n_in, stage.positions + at, stage.values + at)
             if s or not begun:
                 self.multiply(s, first, m, 0, n_in, stage.outputs + first * n_out)
             activate(stage.activation, stage.outputs + first * n_out, m * n_out)
@@ -92,7 +98,9 @@ cdef class Stack:
         cdef Stage* last = self.stages + self.n_stages - 1
         cdef intp i, m, done = 0, width = last.layer.n_out
         cdef i32 finite = 1
-        require(0 <= start <= self.rows.n_rows - out.shape[0] and out.shape[1] == width)
+        require(0 <= start <= self.rows.n_rows - out.shape[0],
+                "start and the length of out must select rows that exist")
+        require(out.shape[1] == width, "out must have one column per output of the last layer")
         cdef float* scratch = <float*>self.arena.take(self.rows.n_features * sizeof(float))
         cdef float* target
         cdef unsigned mode

@@ -22,8 +22,10 @@ cdef inline intp own_slots(u32* slots, intp n, u32 part, u32 n_parts, i32* dista
         distance[i] = -<i32>(owner ^ part)
     for i in range(LANES):
         distance[n + i] = -1
-    for i from 0 <= i < n by LANES:
+    i = 0
+    while i < n:
         kept += compress(slots + kept, slots + i, mask_at_least(distance + i, 0))
+        i += LANES
     return kept
 
 
@@ -47,7 +49,7 @@ def write(u32[:, ::1] table, const i32[::1] ids, const i32[::1] bits, const i64[
 
     Parts share no slot, so they may run at once without locks and still give one result.
     """
-    require(ids.shape[0] == offsets.shape[0] - 1)
+    require(ids.shape[0] == offsets.shape[0] - 1, "ids must have one entry per code")
     cdef intp row, i, n, queued = 0, longest = longest_row(offsets), most = longest * (longest - 1) // 2
     cdef u32 mixed_id, value, slot_size = table.shape[1]
     cdef Arena arena = Arena()
@@ -77,7 +79,7 @@ def write(u32[:, ::1] table, const i32[::1] ids, const i32[::1] bits, const i64[
 def overlay(u32[::1] cells, const u32[::1] newer):
     """Copy the occupied cells of `newer` over `cells`."""
     cdef intp i
-    require(cells.shape[0] == newer.shape[0])
+    require(cells.shape[0] == newer.shape[0], "newer must have as many cells as the table")
     with nogil:
         for i in range(cells.shape[0]):
             cells[i] = newer[i] if newer[i] else cells[i]

@@ -5,9 +5,11 @@ from libc.string cimport memcpy
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.simd cimport (
-    LANES, bits_float, compress, compress_positions, count_lanes, float_bits, i32, i64, intp, mask_at_least,
-    mask_not_below, mix32, require, u32, u64, vf, vf_all, vf_load, vf_max, vf_mul, vf_store,
+    LANES, compress, compress_positions, count_lanes, i32, i64, intp, mask_at_least, mask_not_below, mix32, require,
+    u32, u64, vf, vf_all, vf_load, vf_max, vf_mul, vf_store,
 )
+
+import numpy as np
 
 cdef enum:
     LOWEST = -2147483647 - 1
@@ -15,11 +17,6 @@ cdef enum:
     FOLD = 4  # vectors in a run; each of its lanes has a peak
     RUN = FOLD * LANES
     BLOCK = 32  # loops over whole blocks vectorise with no remainder
-
-
-cdef inline i32 ordered(i32 bits) noexcept nogil:
-    """Map a float's bits to an integer of the same order; its own inverse."""
-    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 cdef inline intp whole_blocks(intp n) noexcept nogil:
@@ -62,7 +59,7 @@ cdef intp scratch_bytes(intp n) noexcept nogil:
 
 cdef inline i32 key_of(float value) noexcept nogil:
     """Always above LOWEST, which marks padding."""
-    return max(ordered(float_bits(value)), <i32>LOWEST + 1)
+    return max(order_key(value), <i32>LOWEST + 1)
 
 
 cdef inline vf product(const float* values, const float* weights, intp at) noexcept nogil:
@@ -79,7 +76,8 @@ cdef inline float rough_bound(float* peaks, intp n, intp k, i32* keys) noexcept 
         return -INFINITY
     for i in range(BLOCK):
         peaks[n + i] = -INFINITY
-    for first from 0 <= first < n_groups by BLOCK:
+    first = 0
+    while first < n_groups:
         for v in range(BLOCK // LANES):
             most[v] = vf_load(peaks + first + v * LANES)
         i = first + n_groups
@@ -89,9 +87,10 @@ cdef inline float rough_bound(float* peaks, intp n, intp k, i32* keys) noexcept 
             i += n_groups
         for v in range(BLOCK // LANES):
             vf_store(maxima + first + v * LANES, most[v])
+        first += BLOCK
     for i in range(n_groups):
         keys[i] = key_of(maxima[i])
-    return bits_float(ordered(cut_off(keys, min(n_groups, n), k, k >> 2)))
+    return float_of_key(cut_off(keys, min(n_groups, n), k, k >> 2))
 
 
 cdef inline intp shortlist(const float* values, const float* weights, intp n, intp k, i32* places, i32* keys,
@@ -153,10 +152,12 @@ cdef float largest(const float* values, const float* weights, intp n, intp k, i3
             i -= 1
         keys[i] = LOWEST
     j = 0
-    for i from 0 <= i < kept by LANES:
+    i = 0
+    while i < kept:
         j += compress(places + j, places + i, mask_at_least(keys + i, bound))
+        i += LANES
     memcpy(positions, places, k * sizeof(i32))
-    return bits_float(ordered(<i32>(<u32>bound + margin)))
+    return float_of_key(<i32>(<u32>bound + margin))
 
 
 cdef inline void sort_few(u64* keys, intp n) noexcept nogil:
@@ -197,10 +198,24 @@ cdef void sort_between(u64* keys, intp n, intp first, intp k) noexcept nogil:
         sort_few(keys, n)
 
 
+def float_keys(const float[::1] values):
+    """int32 keys that sort as the values do, and are equal where the values are."""
+    cdef intp i
+    result = np.empty(values.shape[0], np.int32)
+    cdef i32[::1] keys = result
+    with nogil:
+        for i in range(values.shape[0]):
+            keys[i] = order_key(values[i] + <float>0)  # adding 0 turns -0.0 into 0.0
+    return result
+
+
 def select_rows(const float[:, ::1] values, const float[::1] weights, i32[:, ::1] positions, float[::1] least):
     """For each row of `values * weights`: the positions of its largest entries, and the least of those."""
     cdef intp row, n = values.shape[1], k = positions.shape[1]
-    require(1 <= k <= n == weights.shape[0] and values.shape[0] == positions.shape[0] == least.shape[0])
+    require(1 <= k <= n, "positions must have at least one column, and no more than values")
+    require(weights.shape[0] == n, "weights must have one entry per column of values")
+    require(values.shape[0] == positions.shape[0] == least.shape[0],
+            "positions and least must have one row per row of values")
     cdef Arena arena = Arena()
     cdef void* scratch = arena.take(scratch_bytes(n))
     with nogil:

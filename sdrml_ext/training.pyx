@@ -71,8 +71,13 @@ cdef class Trainer:
         self.batch_size, self.n_parts = batch_size, n_parts
         cdef intp s, part, n_floats = rows.n_features, n_terms = 0, n_inputs = 0, n_stages = self.stack.n_stages
         cdef Stage* stage
-        require(state.shape[0] == 2 and state.shape[1] == parameters.shape[0] and batch_size > 0 and n_parts > 0)
-        require(loss.n_rows == rows.n_rows and loss.width == self.stack.stages[n_stages - 1].layer.n_out)
+        require(state.shape[0] == 2 and state.shape[1] == parameters.shape[0],
+                "state must have the shape (2, n_parameters)")
+        require(batch_size > 0, "batch_size must be 1 or more")
+        require(n_parts > 0, "n_parts must be 1 or more")
+        require(loss.n_rows == rows.n_rows, "the loss must have one target per row")
+        require(loss.width == self.stack.stages[n_stages - 1].layer.n_out,
+                "the last layer must have as many outputs as the loss expects")
         stage = self.stack.stages
         self.n_slices = count_slices(stage.layer.n_in, stage.layer.n_out, batch_size)
         self.shares = <float**>self.arena.take(self.n_slices * sizeof(void*))
@@ -86,7 +91,7 @@ cdef class Trainer:
             n_floats = max(n_floats, max(<intp>BAND, most_rows) * stage.layer.n_out)
             if stage.sparse:
                 n_terms, n_inputs = max(n_terms, most_rows * stage.room), max(n_inputs, stage.layer.n_in)
-        require(n_terms < 2147483647)
+        require(n_terms < 2147483647, "a batch must hold fewer than 2,147,483,647 values; use a smaller batch_size")
         self.scratch = <Scratch*>self.arena.take(n_parts * sizeof(Scratch))
         for part in range(n_parts):
             self.scratch[part].floats = <float*>self.arena.take(n_floats * sizeof(float))
@@ -105,9 +110,10 @@ cdef class Trainer:
         cdef intp i, g, n_right = 0
         cdef double total = 0
         cdef bint fits = True
-        require(rates.shape[0] == (order.shape[0] + self.batch_size - 1) // self.batch_size)
+        require(rates.shape[0] == (order.shape[0] + self.batch_size - 1) // self.batch_size,
+                "rates must have one entry per batch")
         for g in range(order.shape[0]):
-            require(0 <= order[g] < self.loss.n_groups)
+            require(0 <= order[g] < self.loss.n_groups, "every entry of order must be in 0..n_groups - 1")
         with nogil:
             for i in range(rates.shape[0]):
                 self.groups = &order[i * self.batch_size]
@@ -129,7 +135,7 @@ cdef class Trainer:
                 for g in range(self.n_groups):
                     total += self.losses[g]
                     n_right += self.correct[g]
-        require(fits)
+        require(fits, "a batch has more rows than most_rows, which must cover the largest batch")
         return total, n_right
 
     cdef void load(self, int part) noexcept nogil:
@@ -186,11 +192,12 @@ cdef class Trainer:
     cdef void backward_by_rows(self, intp s, intp first, intp m) noexcept nogil:
         """dense_backward for a sample or two. A ReLU that gave 0 has no slope, so its row is skipped."""
         cdef Stage* stage = self.stack.stages + s
-        cdef intp i, j, row, n_in = stage.layer.n_in, n_out = stage.layer.n_out
+        cdef intp i, j, row, n_rows, n_in = stage.layer.n_in, n_out = stage.layer.n_out
         cdef bint skip = self.stack.stages[s - 1].activation == RELU
         for i in range(first, first + m):
             memset(self.deltas[s - 1] + i * n_in, 0, n_in * sizeof(float))
-            for j in range(stage.n_terms[i] if skip else n_in):
+            n_rows = stage.n_terms[i] if skip else n_in
+            for j in range(n_rows):
                 row = stage.positions[i * stage.room + j] if skip else j
                 self.deltas[s - 1][i * n_in + row] = dot(stage.layer.weights + row * n_out, self.deltas[s] + i * n_out,
                                                          n_out)
@@ -211,10 +218,12 @@ cdef class Trainer:
             if stage.sparse:
                 self.update_sparse(stage, self.deltas[s], m, start, stop, scale, self.scratch + part)
             else:
-                for row from start <= row < stop by BAND:
+                row = start
+                while row < stop:
                     weight_gradient(stage.layer, stage.inputs, self.deltas[s], m, row, min(<intp>BAND, stop - row),
                                     gradient)
                     self.apply(stage.layer.weights + row * n_out, gradient, scale, min(<intp>BAND, stop - row) * n_out)
+                    row += BAND
             if part == s % self.n_parts:
                 bias_gradient(stage.layer, self.deltas[s], m, gradient)
                 self.apply(stage.layer.weights + n_in * n_out, gradient, scale, n_out)

@@ -13,18 +13,22 @@ cdef int step_part(const Step* step, const floating[::1] g, floating[::1] p, flo
     cdef floating copies[3][BLOCK]
     cdef intp first, i, n
     cdef int finite = 1
-    require(p.shape[0] == g.shape[0] == state.shape[1] and state.shape[0] == 2 and 0 <= start < stop <= p.shape[0])
+    require(g.shape[0] == p.shape[0], "gradient must have one entry per parameter")
+    require(state.shape[0] == 2 and state.shape[1] == p.shape[0], "state must have the shape (2, n_parameters)")
+    require(0 <= start < stop <= p.shape[0], "start and stop must select at least one of the parameters")
     with nogil:
         if not trial:
             apply_step(step, &p[start], &state[0, start], &state[1, start], &g[start], <floating>1, stop - start)
             return True
-        for first from start <= first < stop by BLOCK:
+        first = start
+        while first < stop:
             n = min(<intp>BLOCK, stop - first)
             for i in range(3):
                 memcpy(copies[i], &state[i - 1, first] if i else &p[first], n * sizeof(floating))
             apply_step(step, copies[0], copies[1], copies[2], &g[first], <floating>1, n)
             for i in range(n):
                 finite &= copies[0][i] - copies[0][i] == 0
+            first += BLOCK
     return finite
 
 

@@ -58,11 +58,12 @@ def blend(const float[:, ::1] vectors, const float[:, ::1] queries, const i32[:,
     """
     cdef intp q, i, j, s, d = vectors.shape[1], k = rows.shape[1]
     cdef double mean
-    require(queries.shape[1] == d > 0 and queries.shape[0] == rows.shape[0] == weights.shape[0])
-    require(weights.shape[1] == k > 0)
+    require(queries.shape[1] == d > 0, "queries and vectors must have the same number of columns, 1 or more")
+    require(queries.shape[0] == rows.shape[0] == weights.shape[0], "rows and weights must have one row per query")
+    require(weights.shape[1] == k > 0, "rows and weights must have the same number of columns, 1 or more")
     for q in range(rows.shape[0]):
         for i in range(k):
-            require(0 <= rows[q, i] < vectors.shape[0])
+            require(0 <= rows[q, i] < vectors.shape[0], "every entry of rows must be a row of vectors")
     cdef Arena arena = Arena()
     cdef float* offsets = <float*>arena.take(k * d * sizeof(float))
     cdef float* gram = <float*>arena.take(k * k * sizeof(float))
@@ -78,9 +79,11 @@ def blend(const float[:, ::1] vectors, const float[:, ::1] queries, const i32[:,
                     neighbour = &vectors[rows[q, i], 0]
                     for j in range(d):
                         offsets[i * d + j] = neighbour[j] - query[j]
-                for j from 0 <= j < k by 2 * LANES:  # the lower half, in strips
+                j = 0
+                while j < k:  # the lower half, in strips
                     matmul(gram + j * k + j, k, NULL, strided(offsets + j * d, d, 1), strided(offsets + j * d, 1, d),
                            k - j, min(2 * LANES, k - j), d)
+                    j += 2 * LANES
             mean, s = 0, q % SYSTEMS
             for i in range(k):
                 mean += <double>gram[i * k + i] / k

@@ -13,8 +13,6 @@ from benchmarks.data import as_packed, random_codes, rng, scattered_ids
 from benchmarks.harness import THREADS, Bench, Job, each, resident_mib
 from benchmarks.peers import exact_searches
 from sdrml import SDRMap
-from sdrml.memory.codes import as_codes
-from sdrml_ext import recall
 
 
 def filled(n: int, sdr_size: int, slot_size: int, sdr_len: int = 32, threads: int = THREADS) -> Any:
@@ -57,17 +55,12 @@ def run(bench: Bench) -> None:
     hnsw = Job(lambda: faiss.IndexBinaryHNSW(memory.sdr_size, 16).add(packed), len(packed))
     bench.race("Store", Job(lambda: memory.store(ids, codes), len(ids)), {"faiss BinaryHNSW16": hnsw}, 20, unit="codes")
 
-    memory.n_threads, checked = 1, as_codes(cues, memory.sdr_size)
+    memory.n_threads = 1
     batch, single = bench.time(job)["seconds"], bench.time(each(memory.query, cues[:5000]))["seconds"]
     bench.at_most(
         f"One cue per call ({single * 1e6:.1f} us), in batch times per cue on one thread", single / batch, 4, ".2f"
     )
-    reading = bench.time(
-        Job(lambda: recall.query(memory._table, checked.bits, checked.offsets, 4, 1, 4, False), len(cues))
-    )
-    bench.figure(
-        "A query, and only reading its slots, on one thread", f"{batch * 1e6:.1f} us; {reading['seconds'] * 1e6:.1f} us"
-    )
+    bench.figure("A query in a batch, on one thread", f"{batch * 1e6:.1f} us")
     for level in sdrml_ext.LEVELS:
         command = [sys.executable, "-m", __name__, *["--quick"] * bench.quick]
         rates = json.loads(subprocess.check_output(command, env=os.environ | {"SDRML_SIMD": level}))

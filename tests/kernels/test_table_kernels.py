@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from twins import as_pairs, random_codes
 
 from sdrml import SDRMap
+from sdrml_ext import recall
 
 IDS = st.one_of(st.integers(-(2**31) + 1, 2**31 - 1), st.integers(-3, 3))
 
@@ -62,3 +63,16 @@ def test_merge_is_storing_afterwards(rng):
     both.store(range(400), codes)
     first.merge(second)
     np.testing.assert_array_equal(first._table, both.table)
+
+
+@pytest.mark.parametrize(
+    ("parts", "n_hits", "message"),
+    [
+        ([[0, 2]], 1, "hits must have one entry per id"),
+        ([[]], 2, "parts must have one column per cue"),
+        ([[0, 3]], 2, "must stay within ids"),
+    ],
+)
+def test_a_refused_call_names_its_cause(parts, n_hits, message):
+    with pytest.raises(ValueError, match=message):
+        recall.merge(np.array(parts, np.int64), np.ones(2, np.int32), np.ones(n_hits, np.int32), 4)
