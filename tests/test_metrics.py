@@ -1,3 +1,5 @@
+import doctest
+import pickle
 from itertools import permutations
 
 import numpy as np
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from sdrml import metrics, plots
+from sdrml.metrics.queries import Queries, Ranking, order_keys, runs
 
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.integers(-2, 2), st.sampled_from("ab")), min_size=1, max_size=7)
 
@@ -65,3 +68,29 @@ def test_the_report_keeps_labels_as_text(tmp_path):
     assert "[b]" in str(report) and "\x1b" not in str(report) and "50.00%" in str(report)
     report.plot(tmp_path / "a.png")
     assert len(plots.plot_images(np.eye(7) - 0.5, ["$\\x$"] * 7, tmp_path / "b.png").axes) == 8
+
+
+DOCUMENTED = [*(getattr(metrics, name) for name in metrics.__all__), Queries, Ranking, runs.find_runs, runs.offsets_of]
+
+
+@pytest.mark.parametrize("documented", DOCUMENTED, ids=lambda documented: documented.__name__)
+def test_the_example_in_the_docstring_runs(documented):
+    names = {"np": np, "Queries": Queries, documented.__name__: documented}
+    example = doctest.DocTestParser().get_doctest(documented.__doc__, names, documented.__name__, None, 0)
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+def test_a_pickled_report_names_the_public_path():
+    data = pickle.dumps(metrics.classification_report([0, 1], [0, 0]), protocol=0)
+    assert b"sdrml.metrics\nReport\n" in data
+    assert pickle.loads(data).accuracy == 0.5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_order_keys_compare_as_the_scores_do(dtype):
+    scores = np.array([1.5, -0.0, np.inf, -2, 0.0, 1e-45, -np.inf, -1e-45, 1.5, -3], dtype)[::-1]
+    keys = order_keys(scores)
+    assert keys.dtype == np.int32
+    np.testing.assert_array_equal(keys[:, None] < keys, scores[:, None] < scores)

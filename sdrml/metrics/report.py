@@ -12,13 +12,30 @@ MAX_MATRIX_CLASSES = 40  # a wider confusion matrix is left out of the text
 
 
 class Report(NamedTuple):
-    """`confusion[i, j]` counts the samples of `classes[i]` that were predicted as `classes[j]`. Prints as a table."""
+    """How a classifier did, overall and per class. `classification_report` makes one, and it prints as a table.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels, in sorted order.
+    confusion : ndarray of shape (n_classes, n_classes)
+        `confusion[i, j]` counts the samples of `classes[i]` that were predicted as `classes[j]`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sdrml.metrics import Report
+    >>> report = Report(np.array(["cat", "dog"]), np.array([[1, 1], [0, 2]]))
+    >>> report.accuracy, report.class_accuracy.tolist()
+    (0.75, [0.5, 1.0])
+    """
 
     classes: np.ndarray
     confusion: np.ndarray
 
     @property
     def accuracy(self) -> float:
+        """The share of all samples that was predicted right."""
         return float(np.trace(self.confusion) / self.confusion.sum())
 
     @property
@@ -38,14 +55,47 @@ class Report(NamedTuple):
         return f"Accuracy {self.accuracy:.2%} ({right:,} of {total:,})\n{table(header, rows)}"
 
     def plot(self, path: StrPath | None = None) -> Any:
-        """Draw the confusion matrix; returns the figure."""
+        """Draw the confusion matrix.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to save the figure to.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from sdrml.plots import plot_confusion
 
         return plot_confusion(self.classes, self.confusion, path)
 
 
+Report.__module__ = "sdrml.metrics"  # so that pickles name the public path
+
+
 def classification_report(y_true: Any, y_pred: Any) -> Report:
-    """Accuracy overall and per class, and the confusion matrix, for any classifier's predictions."""
+    """Accuracy overall and per class, and the confusion matrix, for any classifier's predictions.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The right labels.
+    y_pred : array-like of shape (n_samples,)
+        The predicted labels.
+
+    Returns
+    -------
+    Report
+        Its classes are all the labels that occur in either argument.
+
+    Examples
+    --------
+    >>> from sdrml.metrics import classification_report
+    >>> report = classification_report(["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"])
+    >>> report.accuracy, report.confusion.tolist()
+    (0.75, [[1, 1], [0, 2]])
+    """
     from sklearn.utils.multiclass import unique_labels
 
     y_true, y_pred = np.ravel(y_true), np.ravel(y_pred)
