@@ -19,7 +19,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from examples_of_each import answer
+from kinds import KINDS
+from sdrml.storage import container
 from safetensors.numpy import save_file
 
 import sdrml
@@ -59,19 +60,17 @@ def mutated(data, rng):
 
 def forge(path, rng):
     """Write a file whose checksums hold, but whose content is wrong."""
-    metadata, structure, arrays = storage._open(rng.choice(SAVED))
-    arrays = [array.copy() for array in arrays]
+    contents, _ = container.read(rng.choice(SAVED))
+    structure, tensors = contents.structure, dict(contents.tensors)
     if rng.random() < 0.5:
-        spot = rng.choice(list(re.finditer(rb'-?[0-9][0-9.e-]*|null|true|false|"\w+"|\{"array":[0-9]+\}', structure)))
+        spot = rng.choice(list(re.finditer(rb'-?[0-9][0-9.e-]*|null|true|false|"[$.\w]+"', structure)))
         structure = structure[: spot.start()] + json.dumps(rng.choice(VALUES)).encode() + structure[spot.end() :]
     else:
-        old = arrays[i := rng.randrange(len(arrays))]
+        old = tensors[name := rng.choice(list(tensors))]
         noise = np.frombuffer(rng.randbytes(old.nbytes), old.dtype).reshape(old.shape)
-        arrays[i] = np.array(rng.choice([noise, old[1:], old[:0], old.T, old.ravel(), old.astype("h")]), order="C")
-    metadata["header_checksum"] = storage._header_checksum(storage.Contents(metadata, structure, arrays))
-    metadata["checksum"] = storage._checksum(arrays)
-    tensors = {str(i): array for i, array in enumerate(arrays)}
-    save_file(tensors | {"structure": np.frombuffer(structure, np.uint8)}, path, metadata)
+        forms = [noise, old[1:], old[:0], old.T, old.ravel(), old.astype("h")]
+        tensors[name] = np.array(rng.choice(forms), order="C")
+    container.write(path, contents._replace(structure=structure, tensors=tensors))
 
 
 def try_one(target, path, rng):
@@ -86,7 +85,7 @@ def try_one(target, path, rng):
             return
         loaded = sdrml.load(path, mmap=rng.random() < 0.5)
         with suppress(Exception):  # a forged object may refuse to answer in any way, but not crash or hang
-            answer(loaded)
+            KINDS[type(loaded := loaded).__name__].answer(loaded)
 
 
 class TookTooLong(BaseException):

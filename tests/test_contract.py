@@ -2,23 +2,21 @@
 
 import copy
 import pickle
-from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from examples_of_each import ESTIMATORS, KINDS, answer, learn, table
+from kinds import ESTIMATORS, KINDS, table
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import check_estimator
 
 import sdrml
-from sdrml.storage import FORMAT_VERSION
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
-CLASSIFIERS = [kind for kind in ESTIMATORS if hasattr(KINDS[kind](), "predict") and kind != "RankNet"]
+CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(KINDS[kind].make())]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -30,7 +28,7 @@ def test_scikit_learn_checks(kind):
 @each_kind
 @pytest.mark.parametrize("way", ["save", "pickle", "joblib", "deepcopy"])
 def test_a_copy_answers_alike_and_goes_on_learning(kind, way, tmp_path):
-    original, path = learn(KINDS[kind](), *table(0)), tmp_path / "file"
+    original, path = KINDS[kind].example(), tmp_path / "file"
     if way == "save":
         sdrml.save(original, path)
         restored = sdrml.load(path)
@@ -38,39 +36,34 @@ def test_a_copy_answers_alike_and_goes_on_learning(kind, way, tmp_path):
         restored = joblib.load(joblib.dump(original, path)[0])
     else:
         restored = pickle.loads(pickle.dumps(original, 5)) if way == "pickle" else copy.deepcopy(original)
-    np.testing.assert_array_equal(answer(restored), answer(original))
-    np.testing.assert_array_equal(*(answer(learn(each, *table(1), more=True)) for each in (restored, original)))
+    np.testing.assert_array_equal(KINDS[kind].answer(restored), KINDS[kind].answer(original))
+    np.testing.assert_array_equal(*(KINDS[kind].answer_after_more(each) for each in (restored, original)))
 
 
 @each_kind
 def test_a_mapped_file_answers_alike_and_is_read_only(kind, tmp_path):
-    original = learn(KINDS[kind](), *table(0))
+    original = KINDS[kind].example()
     sdrml.save(original, tmp_path / "file")
     mapped = sdrml.load(tmp_path / "file", mmap=True)
-    np.testing.assert_array_equal(answer(mapped), answer(original))
+    np.testing.assert_array_equal(KINDS[kind].answer(mapped), KINDS[kind].answer(original))
     with pytest.raises(ValueError, match="read-only"):
-        learn(mapped, *table(1), more=True)
-    np.testing.assert_array_equal(answer(pickle.loads(pickle.dumps(mapped))), answer(original))
-
-
-@each_kind
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_files_of_every_version_open(kind, version):
-    folder = Path(__file__).parent / "files"
-    old = sdrml.load(folder / f"{kind}.v{version}.sdrml")
-    np.testing.assert_allclose(answer(old), np.load(folder / f"answers.v{version}.npz")[kind], atol=1e-3)
-    assert np.isfinite(answer(learn(old, *table(1), more=True))).all()
+        KINDS[kind].learn(mapped, *table(1), more=True)
+    np.testing.assert_array_equal(KINDS[kind].answer(pickle.loads(pickle.dumps(mapped))), KINDS[kind].answer(original))
 
 
 @each_estimator
 def test_every_form_of_input_and_thread_count_gives_one_result(kind):
     X, y = table(0)
     state = np.random.get_state()[1].copy()  # noqa: NPY002
-    expected = answer(learn(KINDS[kind]().set_params(n_threads=1), X, y))
+    expected = KINDS[kind].answer(KINDS[kind].learn(KINDS[kind].make().set_params(n_threads=1), X, y))
     frozen = X.astype("f")
     frozen.flags.writeable = False
     for form in (frozen, X.astype("d", "F"), X.tolist(), sparse.coo_matrix(X), pd.DataFrame(X)):
-        np.testing.assert_allclose(answer(learn(KINDS[kind]().set_params(n_threads=3), form, y)), expected, atol=1e-4)
+        np.testing.assert_allclose(
+            KINDS[kind].answer(KINDS[kind].learn(KINDS[kind].make().set_params(n_threads=3), form, y)),
+            expected,
+            atol=1e-4,
+        )
     np.testing.assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
@@ -78,14 +71,16 @@ def test_every_form_of_input_and_thread_count_gives_one_result(kind):
 @pytest.mark.parametrize("more", [False, True])
 def test_a_refused_call_changes_nothing(kind, more):
     X, y = table(0)
-    model = learn(KINDS[kind](), X, y)
-    expected, bad = answer(model), X.astype(float)
+    model = KINDS[kind].learn(KINDS[kind].make(), X, y)
+    expected, bad = KINDS[kind].answer(model), X.astype(float)
     bad[7, 2] = np.nan
     for data, message in [(bad, r"X\[7, 2\] is NaN"), (X[:0], "0 sample"), (np.nan_to_num(bad, nan=1e300), "float32")]:
         with pytest.raises(ValueError, match=message):
-            learn(model, data, y[: len(data)], more)
-    np.testing.assert_array_equal(answer(model), expected)
-    np.testing.assert_array_equal(answer(learn(model, X, y)), answer(learn(clone(model), X, y)))
+            KINDS[kind].learn(model, data, y[: len(data)], more)
+    np.testing.assert_array_equal(KINDS[kind].answer(model), expected)
+    np.testing.assert_array_equal(
+        KINDS[kind].answer(KINDS[kind].learn(model, X, y)), KINDS[kind].answer(KINDS[kind].learn(clone(model), X, y))
+    )
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -94,7 +89,7 @@ def test_text_labels_may_arrive_at_any_time(kind, digits):
         digits[0] > 7,
         np.array(["zero", "1", "two", "drei", "4", "5", "six", "7", "eight", "a much longer nine"])[digits[1]],
     )
-    model = KINDS[kind]().partial_fit(X[digits[1] < 3], y[digits[1] < 3])
+    model = KINDS[kind].make().partial_fit(X[digits[1] < 3], y[digits[1] < 3])
     with pytest.raises(ValueError, match="mix text and numbers"):
         model.partial_fit(X[:2], [1, 2])
     for _ in range(8):

@@ -1,11 +1,13 @@
 import json
 import os
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from kinds import KINDS
 from twins import as_pairs, random_codes
 
 import sdrml
@@ -112,3 +114,10 @@ def test_a_dead_worker_is_named_and_its_shards_restored(client, items, tmp_path)
         with pytest.raises(ShardsLostError):
             sharded.query(codes)
         assert 0 in sharded.restore() and sharded.query(codes) == before
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_folders_of_older_releases_open(client, version):
+    folder = Path(__file__).parent / "files"
+    with ShardedSDRMap.load(folder / f"shards.{version}", client) as old:
+        np.testing.assert_array_equal(KINDS["SDRMap"].answer(old), np.load(folder / f"answers.{version}.npz")["shards"])

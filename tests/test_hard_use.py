@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from examples_of_each import ESTIMATORS, answer, learn, table, vector_memory_with_a_map
+from kinds import ESTIMATORS, KINDS, table
 from twins import as_pairs, random_codes
 
 import sdrml
@@ -66,19 +66,13 @@ def test_a_writer_in_a_loop_lets_others_take_turns(method):
     assert sum(while_running(lambda: lock.write(lambda: writes.append(time.sleep(0.002))), waits, 1)[0]) < 60
 
 
-def test_a_pickle_holds_the_object_as_it_was_when_pickling_began():
-    memory = learn(vector_memory_with_a_map(), *table(0))
+@pytest.mark.parametrize("kind", [name for name in KINDS if name != "Pipeline"])
+def test_a_pickle_holds_the_object_as_it_was_when_pickling_began(kind):
+    memory, learn, answer = KINDS[kind].example(), KINDS[kind].learn, KINDS[kind].answer
     expected, (make, arguments, state) = answer(memory), memory.__reduce__()
     learn(memory, *table(1), more=True)  # as another thread may, before pickle has read the state
     (restored := make(*arguments)).__setstate__(pickle.loads(pickle.dumps(state)))
     np.testing.assert_array_equal(answer(restored), expected)
-
-
-def test_a_pickle_keeps_cycles_and_shared_parts():
-    memory, other = sdrml.SDRMap(8, 1), sdrml.SDRMap(8, 1)
-    memory.friends = [memory, other, other]
-    itself, first, second = (restored := pickle.loads(pickle.dumps(memory))).friends
-    assert itself is restored and first is second
 
 
 def test_a_search_never_pairs_a_key_with_another_vector(rng):
@@ -95,7 +89,7 @@ def test_a_search_never_pairs_a_key_with_another_vector(rng):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_prediction_comes_from_one_whole_fit(kind):
-    model = ESTIMATORS[kind]()
+    model, learn, answer = KINDS[kind].make(), KINDS[kind].learn, KINDS[kind].answer
     whole = [answer(learn(model, *table(seed))) for seed in (0, 1)]
     found = while_running(lambda: [learn(model, *table(seed)) for seed in (0, 1)], lambda: answer(model), 20)
     assert all(any(np.array_equal(each, expected) for expected in whole) for each in found)
@@ -136,11 +130,9 @@ def in_a_fork(task):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")
-def test_a_fork_waits_for_a_write_on_another_thread(rng, tmp_path):
+def test_a_fork_waits_for_a_write_on_another_thread(rng):
     X, memory = rng.standard_normal((6000, 256), "f"), sdrml.VectorMemory(3000)
     memory.add(range(3000), X[:3000])
-    memory.save(tmp_path / "memory")
-    memory = sdrml.load(tmp_path / "memory")  # whose inner locks are older than its own
 
     def write():
         memory.add(range(3000, 6000), X[3000:])

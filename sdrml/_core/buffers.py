@@ -7,9 +7,14 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import DTypeLike
 
+from sdrml._core import costs
 from sdrml._core.threads import map_chunks
 
 HUGE_PAGE = 2 << 20
+
+
+class _OwnPages(mmap.mmap):
+    """Memory that was mapped here, and not from a file or by another library."""
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -19,7 +24,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.n
         boundary, raw = 64, np.zeros(n_bytes + 64, np.uint8)
     else:
         # ACCESS_COPY makes the pages private: a forked child must not write to its parent's table.
-        pages = mmap.mmap(-1, n_bytes + HUGE_PAGE, access=mmap.ACCESS_COPY)
+        pages = _OwnPages(-1, n_bytes + HUGE_PAGE, access=mmap.ACCESS_COPY)
         if hasattr(mmap, "MADV_HUGEPAGE"):
             with suppress(OSError):  # a kernel built without huge pages
                 pages.madvise(mmap.MADV_HUGEPAGE)
@@ -30,22 +35,29 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.n
 
 def aligned_copy(array: np.ndarray, dtype: DTypeLike | None = None, n_threads: int | None = 1) -> np.ndarray:
     copy = aligned_zeros(array.shape, dtype or array.dtype)
-    map_chunks(lambda a, b: np.copyto(copy[a:b], array[a:b]), len(array), copy[:1].nbytes / 4, n_threads)
+    row_cost = copy[:1].nbytes * costs.COPY_BYTE
+    map_chunks(lambda a, b: np.copyto(copy[a:b], array[a:b]), len(array), row_cost, n_threads)
     return copy
 
 
 def touch(zeros: np.ndarray, n_threads: int | None) -> None:
     """Make contiguous zeros resident. The system clears a page on its first write, and threads can share that work."""
     pages = zeros.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE]
-    map_chunks(lambda a, b: np.copyto(pages[a:b], 0), len(pages), mmap.PAGESIZE / 8, n_threads)
+    map_chunks(lambda a, b: np.copyto(pages[a:b], 0), len(pages), mmap.PAGESIZE * costs.READ_BYTE, n_threads)
 
 
-def kernel_ready(array: np.ndarray) -> np.ndarray:
-    """The array itself if it lies in mapped pages; else, as after unpickling, a writable aligned copy."""
+def is_own_buffer(array: np.ndarray) -> bool:
+    """Whether an array is a writable one in the pages of `aligned_zeros`, so that copying it would gain nothing."""
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    return np.asarray(array) if isinstance(owner, mmap.mmap) else aligned_copy(array)
+    return isinstance(owner, _OwnPages) and array.flags.writeable and array.flags.c_contiguous
+
+
+def read_only_view(array: np.ndarray) -> np.ndarray:
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
 
 
 def grown(array: np.ndarray, n_rows: int) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Checks of settings, with one wording for their errors."""
 
-import functools
 import math
 import numbers
+import operator
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, SupportsIndex
+
+from sdrml._core.machine import machine_memory
 
 
 def check_int(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -41,18 +42,6 @@ def format_bytes(n_bytes: float) -> str:
     return f"{n_bytes / 1024**power:,.{1 if power else 0}f} {units[power]}"
 
 
-@functools.cache
-def machine_memory() -> int:
-    """Bytes of physical memory, or the container's limit if that is less."""
-    import psutil
-
-    total: int = psutil.virtual_memory().total
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            total = min(total, int(Path(limit).read_text()))
-    return total
-
-
 class TooLargeError(MemoryError, ValueError):
     """The settings or the data ask for more memory than the machine has."""
 
@@ -68,9 +57,9 @@ def check_fits(what: str, n_bytes: int) -> None:
 class RowError(ValueError):
     """One row of an argument is wrong. It reads as `X[3] is all zeros`, or with a column as `X[3, 7] is NaN`."""
 
-    def __init__(self, argument: str, row: int, fault: str, column: int | None = None) -> None:
+    def __init__(self, argument: str, row: SupportsIndex, fault: str, column: int | None = None) -> None:
         super().__init__(argument, row, fault, column)
-        self.argument, self.row, self.fault, self.column = argument, int(row), fault, column
+        self.argument, self.row, self.fault, self.column = argument, operator.index(row), fault, column
 
     def __str__(self) -> str:
         place = self.row if self.column is None else f"{self.row}, {self.column}"

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from sdrml._core.matrix import Matrix, all_finite, as_matrix, is_plain
-from sdrml._core.threads import thread_count
-from sdrml.storage.persistent import Owner, P, Persistent, T, writes
+from sdrml._core.shared import Owner, P, Shared, T, writes
+from sdrml._core.threads import check_threads
 
 
 def fits(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:
@@ -29,7 +29,7 @@ def fits(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Own
     return writes(all_or_nothing)
 
 
-class Estimator(Persistent, BaseEstimator):
+class Estimator(Shared, BaseEstimator):
     n_threads: int | None
     n_features_in_: int
 
@@ -50,7 +50,7 @@ class Estimator(Persistent, BaseEstimator):
         state = vars(self)
         if not reset and is_plain(X) and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
             return all_finite(X, self.n_threads)
-        thread_count(self.n_threads)
+        check_threads(self.n_threads)
         if not reset:
             self._check_fitted()
         if hasattr(X, "columns"):  # wrong names explain more than the values that they lead to

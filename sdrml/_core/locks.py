@@ -1,4 +1,14 @@
-"""The lock that guards a shared object, also across a fork."""
+"""The lock that guards a shared object, also across a fork.
+
+Invariants:
+
+1. While a thread writes to an object, no other thread reads it or writes to it.
+2. A thread that holds a lock may take it again, except that a reader may not start to write.
+3. Threads take turns: one that writes in a loop cannot keep the others waiting.
+4. Every lock is taken in a `with` statement, so Ctrl-C never leaves one held.
+5. A forked child gets each object whole, or refuses to use it. A fork holds back new writes, and waits up to
+   FORK_PATIENCE for those in progress. It cannot wait for ever, since a writer may be waiting for the forking thread.
+"""
 
 import os
 import threading
@@ -9,75 +19,73 @@ from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
-FORK_PATIENCE = 5.0  # seconds; not for ever, since a writer may be waiting for the thread that forks
+FORK_PATIENCE = 5.0  # seconds
+FORK_POLL = 0.001  # seconds between looks at whether the writers are done
 
-_locks: "weakref.WeakValueDictionary[int, ReadWriteLock]" = weakref.WeakValueDictionary()
-_writers: dict["ReadWriteLock", int] = {}  # the writes in progress, an outer one before those inside it
-_forking = threading.local()
+_all_locks: "weakref.WeakSet[ReadWriteLock]" = weakref.WeakSet()
+_writing_threads: set[int] = set()  # those inside `write`, of any lock
+_no_fork_pending = threading.RLock()  # held by the thread that forks
 
 
 class ReadWriteLock:
-    """Many readers or one writer. A reader may read again, and a writer may read or write again.
-
-    A writer holds the gate, also while it waits for readers to finish. Whoever waits for the gate holds
-    the queue, or else a thread that writes in a loop would take the gate again before the waiter had woken.
-    """
+    """Many readers or one writer."""
 
     def __init__(self) -> None:
-        self.reset(threading.RLock())
-        _locks[id(self)] = self
-
-    def reset(self, gate: Any) -> None:
-        self.gate, self._queue = gate, threading.RLock()
-        self._readers: dict[int, Any] = {}
+        self._gate: Any = threading.RLock()  # held by a writer throughout, and by a reader only while it signs in
+        self._queue = threading.RLock()  # held by the next thread in line for the gate
+        self._readers: dict[int, Any] = {}  # for each reading thread, a lock that it holds until it is done
+        self._writer: int | None = None  # the thread that is changing the object
+        _all_locks.add(self)
 
     def read(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Return `task(*args, **options)`, run while no other thread writes."""
-        reader = threading.get_ident()
-        if reader in self._readers:
+        thread = threading.get_ident()
+        if thread in self._readers or thread == self._writer:
             return task(*args, **options)
-        busy = threading.Lock()
+        reading = threading.Lock()
         try:
-            with busy:
-                if _writers.get(self, reader) != reader:
-                    self._wait_in_turn()
-                with self.gate:
-                    self._readers[reader] = busy
+            with reading:
+                with self._queue, self._gate:
+                    self._readers[thread] = reading
                 return task(*args, **options)
         finally:
-            self._readers.pop(reader, None)
+            self._readers.pop(thread, None)
 
     def write(self, task: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Return `task(*args, **options)`, run alone."""
-        nested = _writers.get(self) == (writer := threading.get_ident())
-        if not nested:
-            self._wait_in_turn()
-        with self.gate:
-            for busy in self._readers.copy().values():
-                with busy:
-                    pass
-            try:
-                _writers[self] = writer
-                return task(*args, **options)
-            finally:
-                if not nested:
-                    _writers.pop(self, None)
-
-    def _wait_in_turn(self) -> None:
-        with self._queue, self.gate:
-            pass
-
-    def take_gate(self, timeout: float) -> bool:
-        """Wait in turn for the gate, which the caller must release."""
-        if not self._queue.acquire(timeout=timeout / 2):
-            return False
+        thread = threading.get_ident()
+        if thread == self._writer:
+            return task(*args, **options)
+        outermost = thread not in _writing_threads
         try:
-            return bool(self.gate.acquire(timeout=timeout / 2))
+            if outermost:
+                with _no_fork_pending:
+                    _writing_threads.add(thread)
+            with self._queue, self._gate:  # wait in line, behind any thread that came earlier
+                pass
+            with self._gate:
+                for reading in self._readers.copy().values():
+                    with reading:  # wait until that reader is done
+                        pass
+                try:
+                    self._writer = thread
+                    return task(*args, **options)
+                finally:
+                    self._writer = None
         finally:
-            self._queue.release()
+            if outermost:
+                _writing_threads.discard(thread)
+
+    def forget_other_threads(self) -> None:
+        """In a forked child only the forking thread lives on, so what the others held would never be released."""
+        half_changed = isinstance(self._gate, _ShutGate) or self._writer not in (None, threading.get_ident())
+        self._gate = _ShutGate() if half_changed else threading.RLock()
+        self._queue, self._readers = threading.RLock(), {}
+        if half_changed:
+            self._writer = None
 
 
-class _Shut:
+class _ShutGate:
     """The gate of an object that a child process got half changed."""
 
     def __enter__(self) -> NoReturn:
@@ -90,49 +98,24 @@ class _Shut:
         pass
 
 
-def _all_locks() -> list[ReadWriteLock]:
-    return [lock for reference in _locks.valuerefs() if (lock := reference())]
+def _wait_for_writers() -> None:
+    _no_fork_pending.acquire()
+    deadline = time.monotonic() + FORK_PATIENCE
+    while _writing_threads - {threading.get_ident()} and time.monotonic() < deadline:
+        time.sleep(FORK_POLL)
 
 
-def _pause_writers() -> None:
-    """Take every gate. While waiting for one, give back the idle ones, since its writer may need them.
-
-    Those that were waited for are kept for a while, or two busy writers would never both be caught at rest.
-    """
-    deadline, _forking.gates, n_kept = time.monotonic() + FORK_PATIENCE, [], 0
-    while (busy := _take_free_gates()) and (left := deadline - time.monotonic()) > 0:
-        _resume_writers(n_kept)
-        if busy[0].take_gate(min(left, FORK_PATIENCE / 2)):
-            _forking.gates.append(busy[0].gate)
-        else:
-            _resume_writers()
-        n_kept = len(_forking.gates)
+def _resume_in_parent() -> None:
+    _no_fork_pending.release()
 
 
-def _take_free_gates() -> list[ReadWriteLock]:
-    """Returns the other locks, those of outer writes first."""
-    busy = []
-    for lock in [*_writers.copy(), *_all_locks()]:
-        if isinstance(lock.gate, _Shut):
-            continue
-        if lock.gate.acquire(blocking=False):
-            _forking.gates.append(lock.gate)
-        else:
-            busy.append(lock)
-    return busy
-
-
-def _resume_writers(n_kept: int = 0) -> None:
-    while len(_forking.gates) > n_kept:
-        _forking.gates.pop().release()
-
-
-def _forget_other_threads() -> None:
-    for lock in _all_locks():
-        torn = isinstance(lock.gate, _Shut) or _writers.get(lock) not in (None, threading.get_ident())
-        lock.reset(_Shut() if torn else threading.RLock())
-    _writers.clear()
+def _start_child() -> None:
+    global _no_fork_pending
+    _no_fork_pending = threading.RLock()
+    _writing_threads.intersection_update({threading.get_ident()})
+    for lock in _all_locks:
+        lock.forget_other_threads()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_pause_writers, after_in_parent=_resume_writers, after_in_child=_forget_other_threads)
+    os.register_at_fork(before=_wait_for_writers, after_in_parent=_resume_in_parent, after_in_child=_start_child)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sdrml._core import costs
 from sdrml._core.buffers import aligned_copy, aligned_zeros
 from sdrml._core.checks import RowError
 from sdrml._core.threads import map_chunks
@@ -26,7 +27,7 @@ def as_matrix(X: Any, n_threads: int | None) -> Matrix:
 def all_finite(X: Matrix, n_threads: int | None) -> Matrix:
     if X.dtype.kind == "f":
         check, n_rows = Rows(X).first_not_finite, X.shape[0]
-        for row in (check(0, 1),) if n_rows == 1 else map_chunks(check, n_rows, row_size(X) / 4, n_threads):
+        for row in map_chunks(check, n_rows, row_size(X) * costs.TEST_VALUE, n_threads):
             if row >= 0:
                 raise _not_finite(X, row)
     return X
@@ -40,7 +41,7 @@ def row_size(X: Matrix) -> float:
 def to_float32(X: Matrix, n_threads: int | None, shift: np.ndarray | None = None) -> np.ndarray:
     """A dense copy of `X - shift`."""
     rows, out = Rows(X, shift), aligned_zeros(X.shape)
-    map_chunks(lambda a, b: rows.read(a, out[a:b]), X.shape[0], X.shape[1], n_threads)
+    map_chunks(lambda a, b: rows.read(a, out[a:b]), X.shape[0], X.shape[1] * costs.CONVERT_VALUE, n_threads)
     return out
 
 
@@ -87,8 +88,8 @@ def column_moments(X: Matrix, n_threads: int | None = 1) -> tuple[np.ndarray, np
     def bands(a: int, b: int) -> list[np.ndarray]:
         return [rows.column_sums(BAND * i, min(BAND * (i + 1), len(X))) for i in range(a, b)]
 
-    sums = np.sum([band for part in map_chunks(bands, n_bands, BAND * X.shape[1] / 2, n_threads) for band in part], 0)
-    sums /= len(X)
+    parts = map_chunks(bands, n_bands, BAND * X.shape[1] * costs.ADD_VALUE, n_threads)
+    sums = np.sum([band for part in parts for band in part], axis=0) / len(X)
     return first + sums[0], np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 0))
 
 
@@ -98,7 +99,7 @@ def column_peaks(X: Matrix, n_threads: int | None) -> np.ndarray:
         peaks = np.zeros(X.shape[1])
         np.maximum.at(peaks, X.indices, np.abs(X.data, dtype=np.float64))
         return peaks
-    parts = map_chunks(lambda a, b: [X[a:b].max(0), X[a:b].min(0)], len(X), X[0].nbytes / 8, n_threads)
+    parts = map_chunks(lambda a, b: [X[a:b].max(0), X[a:b].min(0)], len(X), X[0].nbytes * costs.READ_BYTE, n_threads)
     return np.asarray(np.abs(parts, dtype=np.float64).max(axis=(0, 1)))
 
 

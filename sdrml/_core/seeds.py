@@ -1,4 +1,4 @@
-"""From a `random_state` setting to a seed."""
+"""From a `random_state` setting to a seed, and from a generator to an order of samples."""
 
 import numpy as np
 
@@ -13,3 +13,11 @@ def draw_seed(random_state: RandomState) -> int:
         source = np.random.default_rng() if random_state is None else random_state
         return int.from_bytes(source.bytes(8), "little")
     return check_int("random_state", random_state, 0)
+
+
+def sample_order(n_samples: int, rng: np.random.Generator | None) -> np.ndarray:
+    """The row numbers, shuffled if there is an `rng`. Kernels take int64, which is not NumPy 1's default on Windows."""
+    order = np.arange(n_samples, dtype=np.int64)
+    if rng is not None:
+        rng.shuffle(order)
+    return order

@@ -39,7 +39,7 @@ def dedup(
     """For each row, write the earlier row that it duplicates, if any. A .npy file is streamed."""
     import numpy as np
 
-    from sdrml._core.checks import machine_memory
+    from sdrml._core.machine import machine_memory
     from sdrml._core.matrix import as_matrix
     from sdrml.neighbours.vector_memory import VectorMemory, full_bytes
 

@@ -11,8 +11,9 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from sdrml._core.checks import format_bytes, machine_memory
+from sdrml._core.checks import format_bytes
 from sdrml._core.files import StrPath
+from sdrml._core.machine import machine_memory
 from sdrml._core.threads import MAX_CHUNK_WORK, map_chunks, thread_count
 
 T = TypeVar("T")

@@ -7,10 +7,10 @@ from scipy.sparse import csr_matrix
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from sdrml._core.estimator import Estimator
+from sdrml.storage.estimators import PersistentEstimator
 
 
-class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PersistentEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]

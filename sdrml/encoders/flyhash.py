@@ -5,15 +5,18 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.estimator import fits
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads
 from sdrml.encoders.base import Encoder
-from sdrml.encoders.hasher import Hasher
-from sdrml.storage.persistent import reads
+from sdrml.encoders.hasher import Hasher, PCAHasher, SparseHasher
+from sdrml.storage.state import State
 
 
-class FlyHash(Encoder, Hasher):
+@public("sdrml")
+class FlyHash(Encoder):
     """Turn vectors into sparse codes, such that similar vectors share many bits.
 
     A row's code does not depend on the other rows in its batch, nor on the number of threads.
@@ -33,6 +36,8 @@ class FlyHash(Encoder, Hasher):
     ----------
     gains_ : (sdr_size,) factor on each unit, learned so that all bits are ON about equally often.
     """
+
+    _hasher: Hasher
 
     def __init__(
         self,
@@ -64,9 +69,11 @@ class FlyHash(Encoder, Hasher):
         if check_choice("expansion", self.expansion, ("pca", "sparse")) == "pca":
             n_components = check_int("n_components", self.n_components, 1)
             residual = check_real("residual", self.residual, 0, 1)
-            self._fit_pca(X, sdr_size, sdr_len, seed, self.n_threads, n_components=n_components, residual=residual)
+            self._hasher = PCAHasher.fit(
+                X, sdr_size, sdr_len, seed, self.n_threads, n_components=n_components, residual=residual
+            )
         else:
-            self._fit_sparse(X, sdr_size, sdr_len, self.spread, seed, self.n_threads)
+            self._hasher = SparseHasher.fit(X, sdr_size, sdr_len, self.spread, seed, self.n_threads)
         return self
 
     @reads
@@ -75,13 +82,24 @@ class FlyHash(Encoder, Hasher):
 
         A shorter code is a subset of a longer one.
         """
-        return self._encode(self._check_X(X), [self.sdr_len if sdr_len is None else sdr_len], self.n_threads)[0]
+        X = self._check_X(X)
+        return self._hasher.encode(X, [self.sdr_len if sdr_len is None else sdr_len], self.n_threads)[0]
 
     @reads
     def transform(self, X: Any) -> csr_matrix:
         """Return the codes as a binary (n_samples, sdr_size) CSR matrix."""
         codes = self.encode(X)
         return self._as_csr(codes.ravel(), np.arange(len(codes) + 1) * codes.shape[1])
+
+    @property
+    def gains_(self) -> np.ndarray:
+        return self._hasher.gains
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {"hasher": self._hasher.state()}
+
+    def _restore_fitted(self, state: State) -> None:
+        self._hasher = Hasher.from_state(state.part("hasher"), self.n_features_in_)
 
     @property
     def _n_features_out(self) -> int:

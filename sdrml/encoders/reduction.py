@@ -1,18 +1,21 @@
 """Centre, keep the leading principal components, and whiten them lightly."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
+from sdrml._core import costs
 from sdrml._core.buffers import aligned_copy
 from sdrml._core.matrix import Matrix, column_moments, far_offsets, row_size, sample_rows, to_float32
 from sdrml._core.threads import map_chunks, serial_blas
-from sdrml.storage.persistent import Persistent
+from sdrml.storage.state import State
 from sdrml_ext import linalg
 from sdrml_ext.rows import Rows
 
 SAMPLE_ROWS = 4096
 SAMPLE_CELLS = 1 << 24
+BAND = 96  # rows of a product that one thread takes at a time
 EXTRA_DIRECTIONS = 16
 POWER_STEPS = 2
 WHITENING = 0.2  # each component is scaled by eigenvalue ** -WHITENING
@@ -25,28 +28,37 @@ def product(a: Any, b: np.ndarray, n_threads: int | None) -> np.ndarray:
     if not isinstance(a, np.ndarray):
         return np.asarray(a @ b, np.float32)
     out = np.empty((len(a), b.shape[1]), np.float32)
-    n_bands = -(-len(a) // 96)
-    work = 96 * b.size / 30
-    map_chunks(lambda i, j: linalg.product(a[96 * i : 96 * j], b, out[96 * i : 96 * j]), n_bands, work, n_threads)
+
+    def bands(first: int, last: int) -> None:
+        linalg.product(a[BAND * first : BAND * last], b, out[BAND * first : BAND * last])
+
+    map_chunks(bands, -(-len(a) // BAND), BAND * b.size * costs.MULTIPLY_ADD, n_threads)
     return out
 
 
-class Reduction(Persistent):
-    """An affine map to at most `n_components` values per row, whose mean squared length is about 1.
+@dataclass
+class Reduction:
+    """The affine map `(X - shift) @ weights + bias`, to a few values per row whose mean squared length is about 1."""
 
-    `explained` is the share of the variance that the components keep. With `residual`, what they leave
-    out is added at that strength by a random projection, so that no direction is invisible.
-    """
+    shift: np.ndarray | None  # (n_features,) float64, or None for zeros
+    weights: np.ndarray  # (n_features, n_components) float32
+    bias: np.ndarray  # (n_components,) float32
 
-    def __init__(
-        self,
+    @classmethod
+    def fit(
+        cls,
         X: Matrix,
         n_components: int,
         rng: np.random.Generator,
         n_threads: int | None,
         residual: float = 0,
         whitening: float = WHITENING,
-    ) -> None:
+    ) -> tuple[Self, float]:
+        """A reduction to at most `n_components`, and the share of the variance that those keep.
+
+        With `residual`, what they leave out is added at that strength by a random projection, so that no direction
+        is invisible.
+        """
         sample = sample_rows(X, int(np.clip(SAMPLE_CELLS / max(row_size(X), 1), 256, SAMPLE_ROWS)), rng)
         mean, deviation = column_moments(sample)
         unit = max(deviation.max(), 1e-30) if deviation.any() else 1.0  # keeps float32 products in range
@@ -59,7 +71,7 @@ class Reduction(Persistent):
             centred, rest = sample[:, used] / unit, mean[used] / unit
         with serial_blas():
             variances, axes = _principal_axes(centred, rest, n_components, rng, n_threads)
-            self.explained = float(variances.sum() / np.sum((deviation / unit) ** 2)) if deviation.any() else 1.0
+            explained = float(variances.sum() / np.sum((deviation / unit) ** 2)) if deviation.any() else 1.0
             variances = np.maximum(variances, EIGENVALUE_FLOOR * variances[0] if variances[0] > 0 else 1)
             gains = variances**-whitening
             weights = np.zeros((X.shape[1], len(gains)))
@@ -69,16 +81,26 @@ class Reduction(Persistent):
                 rest[used] -= axes @ (axes.T @ rest[used])
                 weights += rest
             weights /= np.sqrt(np.sum(variances * gains**2)) * unit
-            self.shift = far_offsets(mean, deviation)
-            self.weights = aligned_copy(weights, np.float32)
-            self.bias = (-(mean if self.shift is None else mean - self.shift) @ weights).astype(np.float32)
+            shift = far_offsets(mean, deviation)
+            bias = -(mean if shift is None else mean - shift) @ weights
+        return cls(shift, aligned_copy(weights, np.float32), bias.astype(np.float32)), explained
+
+    def state(self) -> dict[str, Any]:
+        return {"shift": self.shift, "weights": self.weights, "bias": self.bias}
+
+    @classmethod
+    def from_state(cls, state: State, n_features: int) -> Self:
+        weights = state.tensor("weights", np.float32, (n_features, None))
+        state.check(weights.size, "a reduction needs at least one component")
+        bias = state.tensor("bias", np.float32, weights.shape[1:])
+        return cls(state.optional_tensor("shift", np.float64, (n_features,)), weights, bias)
 
     @property
     def n_components(self) -> int:
         return len(self.bias)
 
-    def row_work(self, X: Matrix) -> float:
-        return row_size(X) * (10 + self.n_components) / 40
+    def row_cost(self, X: Matrix) -> float:
+        return row_size(X) * (costs.TEST_VALUE + self.n_components * costs.MULTIPLY_ADD)
 
     def project(self, rows: Rows, start: int, stop: int) -> np.ndarray:
         """Reduce some of `Rows(X, self.shift)`."""
@@ -88,7 +110,7 @@ class Reduction(Persistent):
 
     def transform(self, X: Matrix, n_threads: int | None) -> np.ndarray:
         rows = Rows(X, self.shift)
-        parts = map_chunks(lambda a, b: self.project(rows, a, b), X.shape[0], self.row_work(X), n_threads)
+        parts = map_chunks(lambda a, b: self.project(rows, a, b), X.shape[0], self.row_cost(X), n_threads)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

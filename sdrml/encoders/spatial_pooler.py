@@ -6,16 +6,23 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from sdrml._core import costs
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_fits, check_int, check_real
 from sdrml._core.estimator import fits
-from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.seeds import RandomState, draw_seed, sample_order
+from sdrml._core.shared import reads
 from sdrml._core.threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.base import Encoder
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext.pooler import Pooler
 from sdrml_ext.rows import Rows
 
+LEARN_SYNAPSE = 3 * costs.SCATTERED_ADD  # per synapse of all columns, though only the winners' change
+RULES = ("density", "stimulus_threshold", "increment", "decrement", "connected", "boost_strength", "min_overlap_share")
 
+
+@public("sdrml")
 class SpatialPooler(Encoder):
     """Turn images into sparse codes by columns that compete for them and learn. The defaults suit 28x28 images.
 
@@ -41,6 +48,14 @@ class SpatialPooler(Encoder):
     ----------
     sources_, permanences_ : (n_columns, pool); the first `pool_sizes_[c]` of row c are its synapses.
     """
+
+    sources_: np.ndarray
+    pool_sizes_: np.ndarray
+    permanences_: np.ndarray
+    _settings: dict[str, Any]  # as they were at the fit
+    _activity: np.ndarray  # three rows: each column's win rate, overlap rate and boost
+    _n_seen: np.ndarray
+    _kernel: Pooler
 
     def __init__(
         self,
@@ -79,13 +94,26 @@ class SpatialPooler(Encoder):
         self.random_state = random_state
         self.n_threads = n_threads
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_kernel"}
+    def _fitted_state(self) -> dict[str, Any]:
+        return {
+            "rules": self._settings,
+            "sources": self.sources_,
+            "pool_sizes": self.pool_sizes_,
+            "permanences": self.permanences_,
+            "activity": self._activity,
+            "n_seen": int(self._n_seen[0]),
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            self._start_kernel()
+    def _restore_fitted(self, state: State) -> None:
+        rules = state.part("rules")
+        self._settings = {name: rules.real(name, 0) for name in RULES}
+        self._settings |= {name: rules.integer(name, 1) for name in ("n_winners", "period")}
+        self.sources_ = state.tensor("sources", np.int32, (None, None))
+        self.pool_sizes_ = state.tensor("pool_sizes", np.int32, self.sources_.shape[:1])
+        self.permanences_ = state.tensor("permanences", np.float32, self.sources_.shape)
+        self._activity = state.tensor("activity", np.float32, (3, len(self.sources_)))
+        self._n_seen = np.array([state.integer("n_seen")], np.int64)
+        self._start_kernel()  # it checks the values
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -93,7 +121,7 @@ class SpatialPooler(Encoder):
         rows = Rows(self._check_X(X, reset=True))
         n_epochs, rng = check_int("epochs", self.epochs, 1), self._wire()
         for _ in range(n_epochs):
-            self._learn(rows, rng.permutation(rows.n_rows) if self.shuffle else np.arange(rows.n_rows))
+            self._learn(rows, sample_order(rows.n_rows, rng if self.shuffle else None))
         return self
 
     @fits
@@ -103,7 +131,7 @@ class SpatialPooler(Encoder):
         rows = Rows(self._check_X(X, reset))
         if reset:
             self._wire()
-        self._learn(rows, np.arange(rows.n_rows))
+        self._learn(rows, sample_order(rows.n_rows, None))
         return self
 
     @reads
@@ -124,12 +152,12 @@ class SpatialPooler(Encoder):
     def _winners(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         rows = Rows(self._check_X(X))
         counts = np.empty(rows.n_rows, np.int64)
-        work = self.sources_.size / 15
+        work = self.sources_.size * costs.SCATTERED_ADD
         parts = map_chunks(lambda a, b: self._kernel.encode(rows, a, counts[a:b]), len(counts), work, self.n_threads)
         return np.concatenate(parts), np.concatenate([[0], np.cumsum(counts)])
 
     def _learn(self, rows: Rows, order: np.ndarray) -> None:
-        for part in slices(len(order), self.sources_.size / 5):
+        for part in slices(len(order), self.sources_.size * LEARN_SYNAPSE):
             with uninterrupted():
                 self._kernel.learn(rows, order[part], int(self._n_seen[0]))
                 self._n_seen += len(order[part])

@@ -1,23 +1,35 @@
 """The associative memory: ids written under every pair of a code's bits."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from sdrml._core.buffers import aligned_zeros, kernel_ready
+from sdrml._core import costs
+from sdrml._core.buffers import aligned_zeros
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_fits, check_int
-from sdrml._core.threads import MIN_CHUNK_WORK, map_chunks, slices, thread_count, uninterrupted
+from sdrml._core.shared import reads, while_unchanged, writes
+from sdrml._core.threads import MIN_CHUNK_WORK, check_threads, map_chunks, slices, thread_count, uninterrupted
 from sdrml.memory.codes import Codes, as_codes, as_ids
 from sdrml.memory.matches import Matches
-from sdrml.storage.persistent import Persistent, reads, writes
+from sdrml.storage.persistent import Persistent
+from sdrml.storage.state import State
 from sdrml_ext import recall, table
 
 MAX_SDR_SIZE = 65536  # slot numbers fit in 32 bits
 ALL_IDS = 2**31 - 1
+CELL_BYTES = 4
+SWEEP_CELL = CELL_BYTES * costs.READ_BYTE  # the cost of a cell in a pass over the whole table
+
+
+def slot_count(sdr_size: int) -> int:
+    """Each pair of bits has a slot."""
+    return math.comb(sdr_size, 2)
 
 
 def table_bytes(sdr_size: int, slot_size: int) -> int:
-    return sdr_size * (sdr_size - 1) // 2 * slot_size * 4
+    return slot_count(sdr_size) * slot_size * CELL_BYTES
 
 
 def check_geometry(sdr_size: int, slot_size: int) -> tuple[int, int]:
@@ -26,6 +38,7 @@ def check_geometry(sdr_size: int, slot_size: int) -> tuple[int, int]:
     return check_int("sdr_size", sdr_size, 2, MAX_SDR_SIZE), check_int("slot_size", slot_size, 1, 2**31 - 1)
 
 
+@public("sdrml")
 class SDRMap(Persistent):
     """A fixed-size memory from sparse binary codes to int32 ids, which recalls from part of a code.
 
@@ -44,20 +57,23 @@ class SDRMap(Persistent):
     n_threads : None is every core that the process may use.
     """
 
+    _sdr_size: int
+    _table: np.ndarray  # (n_slots, slot_size) uint32
+
     def __init__(self, sdr_size: int = 2048, slot_size: int = 64, n_threads: int | None = None) -> None:
         sdr_size, slot_size = check_geometry(sdr_size, slot_size)
-        thread_count(n_threads)
-        self.n_threads = n_threads
+        self.n_threads = check_threads(n_threads)
         self._sdr_size = sdr_size
-        self._table = aligned_zeros((sdr_size * (sdr_size - 1) // 2, slot_size), np.uint32)
+        self._table = aligned_zeros((slot_count(sdr_size), slot_size), np.uint32)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        n_slots = self._sdr_size * (self._sdr_size - 1) // 2
-        check_int("sdr_size", self._sdr_size, 2, MAX_SDR_SIZE)
-        if self._table.dtype != np.uint32 or self._table.ndim != 2 or len(self._table) != n_slots or not self.slot_size:
-            raise ValueError(f"a table of shape {self._table.shape} does not fit sdr_size={self._sdr_size}")
-        self._table = kernel_ready(self._table)
+    def _state(self) -> dict[str, Any]:
+        return {"sdr_size": self._sdr_size, "n_threads": self.n_threads, "table": self._table}
+
+    def _restore(self, state: State) -> None:
+        self.n_threads = check_threads(state.value("n_threads"))
+        self._sdr_size = state.integer("sdr_size", 2, MAX_SDR_SIZE)
+        self._table = state.tensor("table", np.uint32, (slot_count(self._sdr_size), None))
+        state.check(self.slot_size > 0, "a slot needs at least one cell")
 
     @property
     def sdr_size(self) -> int:
@@ -75,9 +91,13 @@ class SDRMap(Persistent):
     @property
     def fill(self) -> float:
         """The share of cells that hold an id. Reads the whole table."""
-        cells = self._table.ravel()
-        counts = self._lock.read(map_chunks, lambda a, b: np.count_nonzero(cells[a:b]), len(cells), 0.5, self.n_threads)
-        return float(sum(counts) / len(cells))
+
+        def count() -> int:
+            cells = self._table.ravel()
+            counts = map_chunks(lambda a, b: np.count_nonzero(cells[a:b]), len(cells), SWEEP_CELL, self.n_threads)
+            return int(sum(counts))
+
+        return float(self._lock.read(count) / self._table.size)
 
     def __repr__(self) -> str:
         return f"SDRMap(sdr_size={self.sdr_size}, slot_size={self.slot_size})"
@@ -109,22 +129,25 @@ class SDRMap(Persistent):
             raise TypeError(f"can only merge an SDRMap, not {type(other).__name__}")
         if other._table.shape != self._table.shape:
             raise ValueError(f"cannot merge {other!r} into {self!r}: sdr_size and slot_size must be the same")
-        self._check_writable()
-        if other is self:
-            return
-        cells, newer = self._table.ravel(), other._table.ravel()
-        job = (map_chunks, lambda a, b: table.overlay(cells[a:b], newer[a:b]), len(cells), 0.5, self.n_threads)
         # Locks are taken in one order, so a.merge(b) beside b.merge(a) cannot deadlock.
-        if id(self) < id(other):
-            self._lock.write(other._lock.read, *job)
+        if id(other) < id(self):
+            while_unchanged([other], lambda: self._overlay(other))
         else:
-            other._lock.read(self._lock.write, *job)
+            self._overlay(other)
+
+    @writes
+    def _overlay(self, other: "SDRMap") -> None:
+        def overlay() -> None:
+            cells, newer = self._table.ravel(), other._table.ravel()
+            map_chunks(lambda a, b: table.overlay(cells[a:b], newer[a:b]), len(cells), SWEEP_CELL, self.n_threads)
+
+        while_unchanged([other], overlay)
 
     @writes
     def clear(self) -> None:
         """Forget everything."""
         cells = self._table.ravel()
-        map_chunks(lambda a, b: cells[a:b].fill(0), len(cells), 0.5, self.n_threads)
+        map_chunks(lambda a, b: cells[a:b].fill(0), len(cells), SWEEP_CELL, self.n_threads)
 
     def _query(
         self, sdr_list: Any, max_ids: int, min_hits: int, n_threads: int | None, n_ordered: int = ALL_IDS
@@ -139,17 +162,18 @@ class SDRMap(Persistent):
 
         if cues.n_codes < 2:
             return chunk(0, cues.n_codes)
-        return Matches.concatenate(map_chunks(chunk, cues.n_codes, cues.mean_pairs * (20 + self.slot_size), n_threads))
+        cue_cost = cues.mean_pairs * (costs.FETCH_SLOT + self.slot_size * costs.COUNT_CELL)
+        return Matches.concatenate(map_chunks(chunk, cues.n_codes, cue_cost, n_threads))
 
     @writes
     def _write(self, sdr_id_list: Any, sdr_list: Any, remove: bool) -> None:
         codes = as_codes(sdr_list, self._sdr_size, min_len=2)
         ids = as_ids(sdr_id_list, codes.n_codes)
-        for some in slices(len(ids), 4 * codes.mean_pairs):
+        for some in slices(len(ids), codes.mean_pairs * costs.WRITE_CELL):
             self._write_round(ids[some], codes if len(ids) == 1 else codes.part(some), remove)
 
     def _write_round(self, ids: np.ndarray, codes: Codes, remove: bool) -> None:
-        work = 4 * len(codes.bits) ** 2 / len(ids)
+        work = len(codes.bits) ** 2 / len(ids) * costs.WRITE_CELL  # sdr_len squared per code, which errs high
         if work < 2 * MIN_CHUNK_WORK:
             table.write(self._table, ids, codes.bits, codes.offsets, remove, 0, 1)
             return

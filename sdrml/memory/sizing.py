@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdrml._core.checks import check_int, check_real, format_bytes
-from sdrml.memory.sdr_map import MAX_SDR_SIZE, table_bytes
+from sdrml.memory.sdr_map import MAX_SDR_SIZE, slot_count, table_bytes
 
 ROOMY_SLOT = 64  # past this, a larger sdr_size gives quicker queries and less memory
 MAX_SLOT = 1 << 20
@@ -50,7 +50,7 @@ def expected_recall(
     check_int("sdr_len", sdr_len, 2, min(sdr_size, MAX_LEN))
     cue_len = check_int("cue_len", max(sdr_len // 2, 2) if cue_len is None else cue_len, 2, sdr_len)
     age = check_int("n_items", n_items, 1) - 1 if age is None else check_int("age", age, 0, n_items - 1)
-    decay = math.comb(sdr_len, 2) / (math.comb(sdr_size, 2) * check_int("slot_size", slot_size, 1))
+    decay = math.comb(sdr_len, 2) / (slot_count(sdr_size) * check_int("slot_size", slot_size, 1))
 
     # Rivals more than 25 lifetimes old have no cell left.
     n_rivals = min(n_items - 1, 25 / decay)

@@ -7,11 +7,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from sdrml._core.estimator import Estimator
+from sdrml.storage.estimators import PersistentEstimator
+from sdrml.storage.state import State
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(ClassifierMixin, PersistentEstimator):
     classes_: np.ndarray
+
+    def _restore_classes(self, state: State) -> None:
+        self.classes_ = np.array(state.value("classes", np.ndarray))
+        in_order = self.classes_.ndim == 1 and len(self.classes_) and (self.classes_[:-1] < self.classes_[1:]).all()
+        state.check(in_order, "classes must be a flat list of distinct labels in ascending order")
 
     def _check_y(self, y: Any, n_samples: int, reset: bool, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Add the labels in `y` and `classes` to `classes_`, which stays sorted.

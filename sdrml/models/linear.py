@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from sdrml._core import costs
 from sdrml._core.buffers import aligned_copy, aligned_zeros
 from sdrml._core.checks import check_fits
 from sdrml._core.matrix import Matrix, row_size
+from sdrml._core.seeds import sample_order
+from sdrml._core.shared import reads
 from sdrml._core.terminal import progress
 from sdrml._core.threads import map_chunks, slices
 from sdrml.models.base import Classifier
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext.rows import Rows
 
 WIDTH_STEP = 16  # columns come in whole vectors at every instruction set
@@ -36,25 +39,38 @@ class LinearClassifier(Classifier):
         best = self._scores(self._check_X(X)).argmax(axis=1)
         return self.classes_[best]
 
+    def _fitted_state(self) -> dict[str, Any]:
+        return {"classes": self.classes_, "weights": self._weights}
+
+    def _restore_fitted(self, state: State) -> None:
+        self._restore_classes(state)
+        self._weights = state.tensor("weights", np.float32, self._weights_shape())
+
+    def _weights_shape(self) -> tuple[int, int]:
+        return self.n_features_in_ + 1, WIDTH_STEP * -(-len(self.classes_) // WIDTH_STEP)
+
     def _scores(self, X: Matrix) -> np.ndarray:
         rows, weights = Rows(X, threshold=self._threshold), self._weights
         out = np.empty((X.shape[0], weights.shape[1]), np.float32)
         map_chunks(
-            lambda a, b: rows.project(a, weights[:-1], weights[-1], out[a:b]), len(out), self._work(X), self.n_threads
+            lambda a, b: rows.project(a, weights[:-1], weights[-1], out[a:b]),
+            len(out),
+            self._row_cost(X),
+            self.n_threads,
         )
         scores = np.ascontiguousarray(out[:, : len(self.classes_)])
         if not scores.max() < np.inf:
             raise ValueError("X has values so large that the scores overflow float32; scale them down")
         return scores
 
-    def _work(self, X: Matrix) -> float:
-        return row_size(X) * (0.5 + len(self.classes_) / 50)
+    def _row_cost(self, X: Matrix) -> float:
+        return row_size(X) * (costs.ADD_VALUE + len(self.classes_) * costs.MULTIPLY_ADD)
 
     def _widened(self, weights: np.ndarray | None, moved: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         """A copy of `weights` with zero columns for new classes; all zeros for None."""
         if weights is not None and len(moved) == len(self.classes_):
             return aligned_copy(weights)
-        shape = self.n_features_in_ + 1, WIDTH_STEP * -(-len(self.classes_) // WIDTH_STEP)
+        shape = self._weights_shape()
         check_fits(f"a model of {shape[0] - 1:,} features and {len(self.classes_):,} classes", 24 * shape[0] * shape[1])
         wider = aligned_zeros(shape, dtype)
         if weights is not None:
@@ -67,8 +83,8 @@ class LinearClassifier(Classifier):
         """For each epoch, its order of the samples in parts, between which Ctrl-C is seen. No `rng` is no shuffling."""
         with progress("Training", n_epochs, show) as advance:
             for _ in range(n_epochs):
-                order = rng.permutation(X.shape[0]) if rng else np.arange(X.shape[0])
-                yield (order[part] for part in slices(len(order), 2 * self._work(X)))
+                order = sample_order(X.shape[0], rng)
+                yield (order[part] for part in slices(len(order), 2 * self._row_cost(X)))
                 advance(1)
 
     def _check_weights(self, learning_rate: float) -> None:

@@ -7,17 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from sdrml._core.buffers import aligned_zeros, grown
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, column_moments, far_offsets, kept, sample_rows, stacked, to_float32
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads
 from sdrml._core.threads import map_chunks
 from sdrml.encoders.reduction import Reduction
 from sdrml.models.base import Classifier
 from sdrml.neighbours.design import Design
 from sdrml.neighbours.exact_index import ExactIndex
 from sdrml.neighbours.index import SCAN_ROWS, NeighbourIndex
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext import neighbours, votes
 from sdrml_ext.rows import Rows
 
@@ -47,6 +49,7 @@ VOTE_CELLS = 1 << 16  # totals that `predict` holds at once
 MAX_LENGTH = 1e18  # of a row that is not reduced: squared distances must fit float32
 
 
+@public("sdrml")
 class MemoryClassifier(Classifier):
     """A nearest-neighbour classifier on an SDRMap, which learns in one shot and sizes itself to the data.
 
@@ -63,6 +66,16 @@ class MemoryClassifier(Classifier):
     n_components : principal components kept of a wide table. None is 47 if those hold most of the
         variance; if not, the table is searched exactly while that is affordable, and then 159 are kept.
     """
+
+    _seed: int
+    _by_hits: bool
+    _origin: np.ndarray | None
+    _samples: list[Matrix]
+    _reduction: Reduction | None
+    _labels: np.ndarray
+    _sample_of_row: np.ndarray
+    _n_at_refit: int
+    _index: NeighbourIndex
 
     def __init__(
         self,
@@ -173,8 +186,8 @@ class MemoryClassifier(Classifier):
             self._seed, self._by_hits = draw_seed(self.random_state), not self.rescore
             sample = sample_rows(X, 256, np.random.default_rng(self._seed))
             self._origin = None if X.dtype.itemsize < 8 or sparse.issparse(X) else far_offsets(*column_moments(sample))
-            self._samples: list[Matrix] = []
-            self._reduction: Reduction | None = None
+            self._samples = []
+            self._reduction = None
             self._labels, self._sample_of_row, self._n_at_refit = labels[:0], labels[:0], 0
         elif len(moved) < len(self.classes_):
             self._labels = moved[self._labels].astype(np.int32)
@@ -199,26 +212,52 @@ class MemoryClassifier(Classifier):
         order = np.random.default_rng([self._seed, n_before]).permutation(X.shape[0])
         vectors = self._embed(X, order)
         if n_before == 0:
-            design = (BY_HITS if self._by_hits else RESCORED)._replace(n_components=min(vectors.shape[1], 256))
-            exact = not self._by_hits and not self._reduction and (wide or n_features <= NARROW)
-            kind = ExactIndex if exact else NeighbourIndex
-            scan_rows = 0 if self._by_hits else max(SCAN_ROWS, SMALL_CELLS // (vectors.shape[1] + 4))
-            self._index: NeighbourIndex = kind(vectors.shape[1], design, self._seed, scan_rows)
+            self._start_index(
+                vectors.shape[1], not self._by_hits and not self._reduction and (wide or n_features <= NARROW)
+            )
         self._index.append(vectors, self.n_threads)
         self._sample_of_row[n_before:n_rows] = n_before + order
         if wide:
             self._samples.append(X)
         return self
 
+    def _start_index(self, width: int, exact: bool) -> None:
+        design = (BY_HITS if self._by_hits else RESCORED)._replace(n_components=min(width, 256))
+        scan_rows = 0 if self._by_hits else max(SCAN_ROWS, SMALL_CELLS // (width + 4))
+        self._index = (ExactIndex if exact else NeighbourIndex)(width, design, self._seed, scan_rows)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        n = self._index.n_held
+        return {
+            "classes": self.classes_, "seed": self._seed, "by_hits": self._by_hits, "origin": self._origin,
+            "samples": stacked(self._samples) if self._samples else None, "n_at_refit": self._n_at_refit,
+            "reduction": self._reduction and self._reduction.state(), "labels": self._labels[:n],
+            "sample_of_row": self._sample_of_row[:n], "vectors": self._index.vectors[:n],
+            "exact": isinstance(self._index, ExactIndex),
+        }  # fmt: skip
+
+    def _restore_fitted(self, state: State) -> None:
+        self._restore_classes(state)
+        d = self.n_features_in_
+        self._seed, self._by_hits = state.integer("seed"), state.value("by_hits", bool)
+        self._origin, self._n_at_refit = state.optional_tensor("origin", np.float64, (d,)), state.integer("n_at_refit")
+        self._samples = [state.matrix("samples", d)] if state.has("samples") else []
+        self._reduction = Reduction.from_state(state.part("reduction"), d) if state.has("reduction") else None
+        self._labels = state.indices("labels", np.int32, (None,), len(self.classes_))
+        self._sample_of_row = state.indices("sample_of_row", np.int32, self._labels.shape, len(self._labels))
+        vectors = state.tensor("vectors", np.float32, (len(self._labels), None))
+        self._start_index(vectors.shape[1], state.value("exact", bool))
+        self._index.append(vectors.copy(), self.n_threads)
+
     def _reduce(self, X: Matrix, n_components: int) -> Reduction | None:
         """The reduction for a wide table, or None if it is better searched as it is."""
         rng = np.random.default_rng(self._seed)
-        reduction = Reduction(X, n_components, rng, self.n_threads)
-        if self.n_components is not None or reduction.explained >= ENOUGH_VARIANCE:
+        reduction, explained = Reduction.fit(X, n_components, rng, self.n_threads)
+        if self.n_components is not None or explained >= ENOUGH_VARIANCE:
             return reduction
         if X.shape[0] * X.shape[1] <= EXACT_CELLS and not self._by_hits:
             return None
-        return Reduction(X, MORE_COMPONENTS, rng, self.n_threads)
+        return Reduction.fit(X, MORE_COMPONENTS, rng, self.n_threads)[0]
 
     def _embed(self, X: Matrix, order: np.ndarray | None = None) -> np.ndarray:
         """The rows as the index holds them; with `order`, row order[i] comes i-th."""
@@ -242,5 +281,5 @@ class MemoryClassifier(Classifier):
             if order is not None:
                 out[places[start:stop]] = part
 
-        map_chunks(chunk, len(out), 4 * out.shape[1] + (reduction.row_work(X) if reduction else 0), self.n_threads)
+        map_chunks(chunk, len(out), 4 * out.shape[1] + (reduction.row_cost(X) if reduction else 0), self.n_threads)
         return out

@@ -5,14 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, stacked
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads
 from sdrml.models.base import Classifier
 from sdrml.models.network_model import NetworkModel, scaling
 from sdrml.optim import Network, Optimizer, SoftmaxCrossEntropy
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext.losses import softmax_rows
 
 RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
@@ -21,6 +23,7 @@ SCALING_ROWS = 256  # partial_fit goes on learning the scaling until it has seen
 RUNAWAY_LOSS = 100  # far past any honest mean cross-entropy
 
 
+@public("sdrml")
 class MLPClassifier(Classifier, NetworkModel):
     """A multilayer perceptron with a softmax output, trained in compiled code on dense or sparse input.
 
@@ -49,6 +52,7 @@ class MLPClassifier(Classifier, NetworkModel):
     best_epoch_ : the epoch whose weights are kept, counted from 1.
     """
 
+    _seed: int
     _first_rows: Matrix | None
 
     def __init__(
@@ -128,6 +132,16 @@ class MLPClassifier(Classifier, NetworkModel):
         """Probabilities of shape (n_samples, n_classes)."""
         return softmax_rows(self._outputs(self._check_X(X)))
 
+    def _fitted_state(self) -> dict[str, Any]:
+        return super()._fitted_state() | {"classes": self.classes_, "seed": self._seed, "first_rows": self._first_rows}
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        self._restore_classes(state)
+        state.check(self._shape[-1][1] == len(self.classes_), "the last layer needs one output per class")
+        self._seed = state.integer("seed")
+        self._first_rows = state.matrix("first_rows", self.n_features_in_) if state.has("first_rows") else None
+
     def _batch_size(self, n_samples: int) -> int:
         if self.batch_size is None:
             return int(np.clip(n_samples // STEPS_PER_EPOCH, 4, MAX_BATCH))
@@ -148,7 +162,9 @@ class MLPClassifier(Classifier, NetworkModel):
             last[:, moved] = flat[n_before:].reshape(len(last), -1)
             return np.concatenate([flat[:n_before], last.ravel()])
 
-        state = np.stack([widened(row) for row in self._optimizer.state_for(self._parameters)])
+        moments = self._optimizer.moments
+        assert moments is not None
+        state = np.stack([widened(row) for row in moments])
         self._optimizer = self._optimizer.continued(state)
         layers = self._layers([n_in for n_in, _, _ in self._shape] + [len(self.classes_)])
         return Network(layers, SoftmaxCrossEntropy(self.label_smoothing), parameters=widened(self._parameters))

@@ -7,16 +7,20 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.utils import Tags
 
+from sdrml._core import costs
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, row_size
+from sdrml._core.shared import reads
 from sdrml._core.threads import map_chunks, slices, thread_count
 from sdrml.models.linear import LinearClassifier
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
 from sdrml_ext.rows import Rows
 
 
+@public("sdrml")
 class NaiveBayes(LinearClassifier):
     """Bernoulli naive Bayes with class priors, which picks the class of highest posterior in log space.
 
@@ -32,6 +36,7 @@ class NaiveBayes(LinearClassifier):
     class_counts_ : (n_classes,) samples seen.
     """
 
+    _alpha: float
     _counts: np.ndarray
     class_counts_: np.ndarray
 
@@ -91,6 +96,16 @@ class NaiveBayes(LinearClassifier):
             for c, own in members.items()
         }
 
+    def _fitted_state(self) -> dict[str, Any]:
+        counts = {"on_counts": self._counts, "class_counts": self.class_counts_.astype(np.int64)}
+        return super()._fitted_state() | {"alpha": self._alpha, "threshold": self._threshold} | counts
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        self._alpha, self._threshold = state.real("alpha", 0, ends="()"), state.real("threshold")
+        self._counts = state.tensor("on_counts", np.float64, (len(self.classes_), self.n_features_in_))
+        self.class_counts_ = state.tensor("class_counts", np.int64, self.classes_.shape)
+
     def _indices(self, labels: Any) -> np.ndarray:
         index = {label: i for i, label in enumerate(self.classes_.tolist())}
         try:
@@ -126,7 +141,7 @@ class NaiveBayes(LinearClassifier):
 
     def _count(self, X: Matrix, labels: np.ndarray, counts: np.ndarray) -> None:
         """Each thread counts some rows in a table of its own, unless such tables would cost more than they save."""
-        rows, work = Rows(X, threshold=self._threshold), row_size(X) / 4
+        rows, work = Rows(X, threshold=self._threshold), row_size(X) * costs.TEST_VALUE
         n_shares = min(thread_count(self.n_threads), int(len(labels) * work / counts.size) + 1)
         tables = [counts, *(np.zeros_like(counts) for _ in range(1, n_shares))]
         samples = [Samples(rows, labels, len(counts)) for _ in tables]
@@ -136,7 +151,7 @@ class NaiveBayes(LinearClassifier):
                 samples[share].count(orders[share], tables[share])
 
         for part in slices(len(labels), work / n_shares):
-            orders = np.array_split(np.arange(part.start, part.stop), n_shares)
+            orders = np.array_split(np.arange(part.start, part.stop, dtype=np.int64), n_shares)
             map_chunks(partial(count, orders), n_shares, len(orders[0]) * work, n_shares)
         for table in tables[1:]:
             counts += table

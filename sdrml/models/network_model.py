@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._core.buffers import kernel_ready
 from sdrml._core.checks import check_choice, check_int, check_real
-from sdrml._core.estimator import Estimator
 from sdrml._core.matrix import Matrix, column_moments, column_peaks, row_major
 from sdrml._core.terminal import progress
 from sdrml.optim import SGD, Adam, Dense, Layer, Loss, Network, Optimizer, RMSProp
 from sdrml.optim.layers import ACTIVATIONS
-from sdrml.optim.network import Shape, outputs_of
+from sdrml.optim.network import Shape, outputs_of, shape_of
+from sdrml.storage.estimators import PersistentEstimator
+from sdrml.storage.state import State
 from sdrml_ext.rows import Rows
 
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "sgd": SGD, "rmsprop": RMSProp}
 SMALL_CELLS = 1 << 22
 
 
-class NetworkModel(Estimator):
+class NetworkModel(PersistentEstimator):
     hidden_layer_sizes: Sequence[int] | int
     activation: str
     optimizer: str | Optimizer
@@ -32,15 +32,36 @@ class NetworkModel(Estimator):
     standardize: bool
     progress: bool
     history_: dict[str, list[float]]
+    best_epoch_: int
+    _activation: str
+    _optimizer: Optimizer
     _parameters: np.ndarray
     _shape: Shape
     _shift: np.ndarray | None
     _scale: np.ndarray | None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_parameters" in state:
-            self._parameters = kernel_ready(self._parameters)
+    def _fitted_state(self) -> dict[str, Any]:
+        return {
+            "widths": [n_out for _, n_out, _ in self._shape],
+            "activation": self._activation,
+            "parameters": self._parameters,
+            "shift": self._shift,
+            "scale": self._scale,
+            "optimizer": self._optimizer,
+            "history": self.history_,
+            "best_epoch": self.best_epoch_,
+        }
+
+    def _restore_fitted(self, state: State) -> None:
+        self._activation = state.choice("activation", ACTIVATIONS)
+        layers = self._layers([self.n_features_in_, *state.items("widths", int)])
+        state.check(layers, "a network needs at least one layer")
+        self._shape = shape_of(layers)
+        self._parameters = state.tensor("parameters", np.float32, (sum(layer.size for layer in layers),))
+        self._shift = state.optional_tensor("shift", np.float64, (self.n_features_in_,))
+        self._scale = state.optional_tensor("scale", np.float32, (self.n_features_in_,))
+        self._optimizer = state.value("optimizer", Optimizer)
+        self.history_, self.best_epoch_ = state.curves("history"), state.integer("best_epoch", 1)
 
     @property
     def coefs_(self) -> list[np.ndarray]:

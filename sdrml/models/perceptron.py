@@ -4,16 +4,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import row_major
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads
 from sdrml.models.linear import LinearClassifier
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
 from sdrml_ext.rows import Rows
 
 
+@public("sdrml")
 class Perceptron(LinearClassifier):
     """One weight vector per class. A mistake adds the input to the right class and takes it from the predicted one.
 
@@ -29,6 +32,12 @@ class Perceptron(LinearClassifier):
     history_ : "accuracy" of each epoch on the training samples as they came, and with
         `validation`, "validation_accuracy" after it.
     """
+
+    history_: dict[str, list[float]]
+    _latest: np.ndarray  # the weights after the last step, of which `_weights` may be the mean over time
+    _lag: np.ndarray
+    _n_seen: int
+    _seed: int
 
     def __init__(
         self,
@@ -71,15 +80,26 @@ class Perceptron(LinearClassifier):
         scores = self._scores(self._check_X(X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    def _fitted_state(self) -> dict[str, Any]:
+        progress = {"n_seen": self._n_seen, "seed": self._seed, "history": self.history_}
+        return super()._fitted_state() | {"latest_weights": self._latest, "lag": self._lag} | progress
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        self._latest = state.tensor("latest_weights", np.float32, self._weights.shape)
+        self._lag = state.tensor("lag", np.float64, self._weights.shape)
+        self._n_seen, self._seed = state.integer("n_seen", 1), state.integer("seed")
+        self.history_ = state.curves("history")
+
     def _learn(self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, validation: Any) -> Self:
         rate, decay = check_real("learning_rate", self.learning_rate, 0, ends="()"), check_real("decay", self.decay, 0)
         X = row_major(self._check_X(X, reset), self.n_threads)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         if reset:
             self._seed, self._n_seen = draw_seed(self.random_state), 0
-        self._latest: np.ndarray = self._widened(None if reset else self._latest, moved)
-        self._lag: np.ndarray = self._widened(None if reset else self._lag, moved, np.float64)
-        self.history_: dict[str, list[float]] = {k: list(v) for k, v in ({} if reset else self.history_).items()}
+        self._latest = self._widened(None if reset else self._latest, moved)
+        self._lag = self._widened(None if reset else self._lag, moved, np.float64)
+        self.history_ = {k: list(v) for k, v in ({} if reset else self.history_).items()}
         rng = np.random.default_rng([self._seed, self._n_seen])
         if check_choice("init", self.init, ("zeros", "random")) == "random" and reset:
             start = self._latest[: None if self.bias else -1, : len(self.classes_)]

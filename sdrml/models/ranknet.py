@@ -7,21 +7,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_choice, check_int
 from sdrml._core.estimator import fits
 from sdrml._core.files import StrPath
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads
 from sdrml.metrics import ndcg
 from sdrml.metrics.queries import Queries, Ranking, order_keys, query_numbers
 from sdrml.models.network_model import NetworkModel
 from sdrml.optim import Optimizer, PairwiseLogistic
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 
 RATES = {"adam": 0.006, "sgd": 0.01, "rmsprop": 0.002}
 VALIDATION_K = 10
 MAX_ROWS_WITHOUT_QID = 1000  # scikit-learn's checks fit small tables with none
 
 
+@public("sdrml")
 class RankNet(NetworkModel):
     """Learn to rank. For two documents of a query with different labels, minimise log(1 + exp(worse - better)).
 
@@ -47,6 +50,8 @@ class RankNet(NetworkModel):
 
     __metadata_request__fit: ClassVar = {"qid": True}
     __metadata_request__score: ClassVar = {"qid": True}
+
+    _grouped: bool  # whether it was trained with a qid
 
     def __init__(
         self,
@@ -155,6 +160,14 @@ class RankNet(NetworkModel):
         names = {"misordered": "training", "validation_misordered": "validation"}
         curves = {label: self.history_[name] for name, label in names.items() if name in self.history_}
         return plot_curves(curves, path, ylabel="share of pairs misordered")
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return super()._fitted_state() | {"trained_with_qid": self._grouped}
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        state.check(self._shape[-1][1] == 1, "a ranking network has one output")
+        self._grouped = state.value("trained_with_qid", bool)
 
     def _qid(self, qid: Any, n_rows: int) -> Any:
         if qid is not None:

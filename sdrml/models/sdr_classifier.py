@@ -4,12 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, column_moments, row_major
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads
 from sdrml.models.linear import LinearClassifier
-from sdrml.storage.persistent import reads
+from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
 from sdrml_ext.losses import softmax_rows
 from sdrml_ext.rows import Rows
@@ -17,6 +19,7 @@ from sdrml_ext.rows import Rows
 STEP = 4.0  # how far a wholly wrong answer moves a sample's own scores, at the default rate
 
 
+@public("sdrml")
 class SDRClassifier(LinearClassifier):
     """Sum the ON bits' rows of weights, take the softmax p, and add rate * (target - p) to those rows.
 
@@ -34,6 +37,9 @@ class SDRClassifier(LinearClassifier):
     ----------
     history_ : "accuracy" of each pass on the samples as they came.
     """
+
+    history_: dict[str, list[float]]
+    _default_rate: float
 
     def __init__(
         self,
@@ -70,6 +76,13 @@ class SDRClassifier(LinearClassifier):
         """Probabilities of shape (n_samples, n_classes)."""
         return softmax_rows(self._scores(self._check_X(X)))
 
+    def _fitted_state(self) -> dict[str, Any]:
+        return super()._fitted_state() | {"default_rate": self._default_rate, "history": self.history_}
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        self._default_rate, self.history_ = state.real("default_rate", 0), state.curves("history")
+
     def _learn(
         self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, rng: np.random.Generator | None, decay: bool
     ) -> Self:
@@ -83,7 +96,7 @@ class SDRClassifier(LinearClassifier):
         if self.learning_rate is not None:
             rate = check_real("learning_rate", self.learning_rate, 0, ends="()")
         self._weights = self._widened(None if reset else self._weights, moved)
-        self.history_: dict[str, list[float]] = {"accuracy": [] if reset else list(self.history_["accuracy"])}
+        self.history_ = {"accuracy": [] if reset else list(self.history_["accuracy"])}
         samples, done = Samples(Rows(X), labels, len(self.classes_)), 0
         for parts in self._passes(X, n_epochs, rng, self.progress):
             n_right = 0

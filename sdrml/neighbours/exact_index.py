@@ -17,13 +17,6 @@ class ExactIndex(NeighbourIndex):
     n_in_tree = 0
     _tree: Any = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_tree"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._plant(self.n_in_tree)
-
     def maintain(self, n_threads: int | None) -> None:
         n_features = self.vectors.shape[1]
         if n_features <= TREE_FEATURES and self.n_used - self.n_in_tree > max(512 << n_features, self.n_used // 16):
@@ -43,5 +36,8 @@ class ExactIndex(NeighbourIndex):
         scan.nearest(self.vectors, self.held, self.n_in_tree, self.n_used, queries, bound, rows, squared)
         if self.n_in_tree:
             k = min(rows.shape[1], self.n_in_tree)
-            ends, older = np.arange(len(queries) + 1) * k, self._tree.query(queries, k)[1].astype(np.int32).ravel()
+            ends, older = (
+                np.arange(len(queries) + 1, dtype=np.int64) * k,
+                self._tree.query(queries, k)[1].astype(np.int32).ravel(),
+            )
             neighbours.rescore(self.vectors, self.held, queries, ends, older, rows.copy(), bound, rows, squared)

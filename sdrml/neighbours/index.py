@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sdrml._core.buffers import aligned_zeros, grown, kernel_ready, touch
+from sdrml._core.buffers import aligned_zeros, grown, touch
 from sdrml._core.threads import map_chunks, slices, uninterrupted
-from sdrml.encoders.hasher import Hasher
+from sdrml.encoders.hasher import PCAHasher
 from sdrml.memory.matches import Matches
 from sdrml.memory.sdr_map import SDRMap
 from sdrml.neighbours.design import Design
-from sdrml.storage.persistent import Persistent
 from sdrml_ext import fingerprints, neighbours, scan
 
 SCAN_ROWS = 2048  # up to this many rows, or SCAN_CELLS values, a scan is as quick as the map
@@ -23,7 +22,7 @@ TOUCH_CELLS = 1 << 23  # values whose pages are made resident at a time
 MORE_CROWDED, LESS_SEEN = 1.3, 0.9
 
 
-class NeighbourIndex(Persistent):
+class NeighbourIndex:
     """float32 vectors in rows that the owner numbers. The owner also does the locking.
 
     A small index is scanned. A larger one fits an encoder and keeps its rows in a map, which is
@@ -42,19 +41,11 @@ class NeighbourIndex(Persistent):
         self.held = np.zeros(0, np.uint8)
         self.n_held = self.n_used = 0  # rows from n_used on have never been held
         self.heads, self.links = np.zeros(1, np.uint32), np.zeros((0, 3), np.uint32)
-        self.encoder: Hasher | None = None
+        self.encoder: PCAHasher | None = None
         self.map: SDRMap | None = None
         self.codes = np.zeros((0, design.sdr_len), np.uint16)
         self.sized_for = self.changes = self.next_check = 0
         self.crowding = self.seen = 0.0
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"design": tuple(self.design)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"design": Design(*state["design"])})
-        for name in ("vectors", "held", "heads", "links", "codes"):
-            setattr(self, name, kernel_ready(state[name]))
 
     @property
     def room(self) -> int:
@@ -75,7 +66,7 @@ class NeighbourIndex(Persistent):
     def encode(self, vectors: np.ndarray, n_threads: int | None, bound: float | None = None) -> list[Any]:
         """The codes to store, and with a `bound` also the cues for it; None for each while there is no map."""
         lengths = [self.design.sdr_len] if bound is None else [self.design.sdr_len, self.design.cue(bound)[0]]
-        return self.encoder._encode(vectors, lengths, n_threads) if self.encoder else [None] * len(lengths)
+        return self.encoder.encode(vectors, lengths, n_threads) if self.encoder else [None] * len(lengths)
 
     def put(self, rows: np.ndarray, vectors: np.ndarray, codes: np.ndarray | None, n_threads: int | None) -> None:
         """Hold vectors, with their codes from `encode`, in distinct int32 rows. Call `maintain` afterwards."""
@@ -153,7 +144,7 @@ class NeighbourIndex(Persistent):
 
     def _cues(self, queries: np.ndarray, n_threads: int | None) -> np.ndarray:
         assert self.encoder
-        return self.encoder._encode(queries, [self.design.cue_len], n_threads)[0]
+        return self.encoder.encode(queries, [self.design.cue_len], n_threads)[0]
 
     def search(
         self,
@@ -215,9 +206,8 @@ class NeighbourIndex(Persistent):
         sample = rows[: 8 * FIT_ROWS]
         sample = sample[np.sort(np.unique(self.links[sample, 2], return_index=True)[1])[:FIT_ROWS]]
         reduction = {"n_components": design.n_components, "residual": design.residual, "whitening": design.whitening}
-        encoder = Hasher()
-        encoder._fit_pca(self.vectors[sample], sdr_size, design.sdr_len, self.seed, n_threads, **reduction)
-        new_codes = encoder._encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0].astype(np.uint16)
+        encoder = PCAHasher.fit(self.vectors[sample], sdr_size, design.sdr_len, self.seed, n_threads, **reduction)
+        new_codes = encoder.encode(self.vectors[: self.n_used], [design.sdr_len], n_threads)[0].astype(np.uint16)
         new_map = SDRMap(sdr_size, slot_size, n_threads)
         for some in slices(len(rows), 5000):  # a slice at a time, so the codes are not all copied at once
             new_map.store(rows[some], new_codes[rows[some]].astype(np.int32))
@@ -229,9 +219,9 @@ class NeighbourIndex(Persistent):
 
     def _fitness(self, n_threads: int | None) -> tuple[float, float]:
         """How often held codes share a bit (1 if bits are used evenly), and the rows' mean reduced energy."""
-        assert self.map and self.encoder and self.encoder._reduction
+        assert self.map and self.encoder and self.encoder.reduction
         rows = self._held_rows()
         counts = np.bincount(self.codes[rows[:: len(rows) // 32768 + 1]].ravel()).astype(np.float64)
-        reduced = self.encoder._reduction.transform(self.vectors[rows[:: len(rows) // 1024 + 1]], n_threads)
+        reduced = self.encoder.reduction.transform(self.vectors[rows[:: len(rows) // 1024 + 1]], n_threads)
         crowding = self.map.sdr_size * np.sum(counts * (counts - 1)) / counts.sum() ** 2
         return float(crowding), float(np.square(reduced, dtype=np.float64).sum() / len(reduced))

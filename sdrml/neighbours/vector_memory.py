@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sdrml._core.catalogue import public
 from sdrml._core.checks import RowError, check_fits, check_int, check_real
 from sdrml._core.matrix import Matrix, all_finite, readable
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.shared import reads, writes
 from sdrml._core.threads import map_chunks, thread_count, uninterrupted
 from sdrml.encoders.reduction import product
 from sdrml.memory.matches import Neighbours
@@ -15,7 +17,8 @@ from sdrml.memory.sdr_map import table_bytes
 from sdrml.neighbours.design import Design
 from sdrml.neighbours.index import NeighbourIndex
 from sdrml.neighbours.keys import Key, KeyRing, as_keys
-from sdrml.storage.persistent import Persistent, reads, writes
+from sdrml.storage.persistent import Persistent
+from sdrml.storage.state import State
 from sdrml_ext import neighbours
 from sdrml_ext.rows import Rows
 
@@ -44,6 +47,7 @@ class Encoded(NamedTuple):
         return self.codes if encoder and encoder is self.encoder and np.array_equal(vectors, self.vectors) else None
 
 
+@public("sdrml")
 class VectorMemory(Persistent):
     """Holds the newest `capacity` vectors under string or 64-bit keys, and finds the most similar ones.
 
@@ -54,24 +58,33 @@ class VectorMemory(Persistent):
     X is (n_samples, n_features), dense or sparse, or one 1-D vector. No row may be all zeros.
     """
 
-    _searched = Encoded()
+    _keys: KeyRing
+    _seed: int
+    _index: NeighbourIndex | None
+    _columns: list[str]
+    _searched: Encoded = Encoded()
 
     def __init__(self, capacity: int, *, random_state: RandomState = 0, n_threads: int | None = None) -> None:
         thread_count(n_threads)
         self.n_threads = n_threads
         self._keys = KeyRing(check_int("capacity", capacity, 1, 2**31 - 1))
         self._seed = draw_seed(random_state)
-        self._index: NeighbourIndex | None = None
-        self._columns: list[str] = []
+        self._index = None
+        self._columns = []
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__() | {"_keys": self._keys.state()}
-        state.pop("_searched", None)
-        return state
+    def _state(self) -> dict[str, Any]:
+        settings = {"capacity": self.capacity, "seed": self._seed, "n_threads": self.n_threads}
+        vectors = self.vectors(self.keys()) if self._index else None
+        return settings | {"feature_names": self._columns, "keys": self.keys(), "vectors": vectors}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        capacity, by_row, *rows = state["_keys"]
-        super().__setstate__(state | {"_keys": KeyRing(capacity, by_row.copy(), *rows)})
+    def _restore(self, state: State) -> None:
+        self.n_threads, self._seed, self._index = state.value("n_threads"), state.integer("seed"), None
+        self._keys, self._columns = KeyRing(state.integer("capacity", 1)), state.items("feature_names", str)
+        keys = as_keys(state.value("keys", list))
+        if (vectors := state.optional_tensor("vectors", np.float32, (len(keys), None))) is not None:
+            index = self._index_with_room(vectors.shape[1], len(keys))
+            self._put(self._keys.place_all(keys), keys, vectors, None)
+            index.maintain(self.n_threads)
 
     @property
     def capacity(self) -> int:

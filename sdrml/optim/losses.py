@@ -62,4 +62,5 @@ class PairwiseLogistic(Loss):
         n = int(queries.n_pairs.sum())
         check_fits(f"a list of {n:,} pairs", 64 * n)
         members, beats = queries.pairs().astype(np.int32).ravel(), np.tile(np.array([1, 2], np.int32), n)
-        return losses.Pairwise(len(queries.y), 2 * np.arange(n + 1), members, beats, np.ones(n, np.float32))
+        ends = 2 * np.arange(n + 1, dtype=np.int64)
+        return losses.Pairwise(len(queries.y), ends, members, beats, np.ones(n, np.float32))

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from sdrml._core import costs
 from sdrml._core.checks import RowError, check_fits, check_int, check_real
 from sdrml._core.matrix import as_matrix, to_float32
+from sdrml._core.seeds import sample_order
 from sdrml._core.threads import helpers, map_chunks, slices, thread_count
 from sdrml.optim.layers import ACTIVATIONS, Activation, Dense, Identity, Layer
 from sdrml.optim.losses import Loss
@@ -23,6 +25,8 @@ from sdrml_ext.training import Trainer
 
 Shape = tuple[tuple[int, int, int], ...]  # (n_in, n_out, activation) of each dense layer
 PREDICT_ROWS = 96
+PRODUCTS_PER_STEP = 3  # forward, back to the inputs, and the weights' gradient
+PAIR_COST = costs.ADD_VALUE / 2  # per ordered pair of a query's documents, of which half are compared
 WORK_PER_THREAD = 12_000  # nanoseconds of a step that are worth another thread
 
 
@@ -66,15 +70,7 @@ class Network(Derivable):
     @property
     def shape(self) -> Shape:
         """The layers as the compiled code takes them."""
-        shape: list[tuple[int, int, int]] = []
-        for layer in self.layers:
-            if type(layer) is Dense:
-                shape.append((layer.n_in, layer.n_out, Identity.kind))
-            elif isinstance(layer, Activation) and type(layer) in ACTIVATIONS.values() and shape and not shape[-1][2]:
-                shape[-1] = (*shape[-1][:2], layer.kind)
-            else:
-                raise ValueError("compiled training takes Dense layers, each with at most one built-in activation")
-        return tuple(shape)
+        return shape_of(self.layers)
 
     def epochs(
         self,
@@ -100,10 +96,11 @@ class Network(Derivable):
         loss, rng = self.loss.bind(targets, shape[-1][1]), np.random.default_rng(seed)
         if (rows.n_rows, rows.n_features) != (loss.n_rows, shape[0][0]):
             raise ValueError(f"X has shape {(rows.n_rows, rows.n_features)}, not {(loss.n_rows, shape[0][0])}")
-        units = np.arange(loss.n_groups) if subset is None else subset
+        units = sample_order(loss.n_groups, None) if subset is None else np.asarray(subset, np.int64)
         batch_size = min(check_int("batch_size", batch_size, 1), len(units))
         n_steps, sizes = math.ceil(len(units) / batch_size), loss.group_sizes()
-        step_work = _row_work(shape, rows) * batch_size * sizes.mean() * 3 + batch_size * np.mean(sizes**2.0) / 4
+        group_cost = PRODUCTS_PER_STEP * _row_cost(shape, rows) * sizes.mean() + np.mean(sizes**2.0) * PAIR_COST
+        step_work = batch_size * group_cost
         n_parts = int(min(thread_count(n_threads), step_work // WORK_PER_THREAD or 1)) if batch_size > 2 else 1
         most_rows = int(np.sort(sizes)[-batch_size:].sum()) if sizes.max() > 1 else batch_size
         state, dropout = optimizer.state_for(self.parameters), check_real("dropout", dropout, 0, 0.99)
@@ -115,7 +112,7 @@ class Network(Derivable):
             rates = optimizer.rates((epoch + np.arange(n_steps) / n_steps) / n_epochs)
             totals, dropout_seed = np.zeros(2), int(rng.integers(2**32))
             with helpers(team.serve, n_parts - 1, team.dismiss):
-                for steps in slices(n_steps, step_work + len(self.parameters) / 4):
+                for steps in slices(n_steps, step_work + len(self.parameters) * costs.ADD_VALUE):
                     some = order[steps.start * batch_size : steps.stop * batch_size]
                     totals += trainer.run(team, some, rates[steps], optimizer.n_steps, dropout_seed)
                     optimizer.n_steps += steps.stop - steps.start
@@ -151,6 +148,19 @@ class Network(Derivable):
         return result
 
 
+def shape_of(layers: Sequence[Layer]) -> Shape:
+    shape: list[tuple[int, int, int]] = []
+    for layer in layers:
+        follows_bare_dense = bool(shape) and shape[-1][2] == Identity.kind
+        if type(layer) is Dense:
+            shape.append((layer.n_in, layer.n_out, Identity.kind))
+        elif isinstance(layer, Activation) and type(layer) in ACTIVATIONS.values() and follows_bare_dense:
+            shape[-1] = (*shape[-1][:2], layer.kind)
+        else:
+            raise ValueError("compiled training takes Dense layers, each with at most one built-in activation")
+    return tuple(shape)
+
+
 def outputs_of(shape: Shape, parameters: np.ndarray, rows: Rows, n_threads: int | None) -> np.ndarray:
     """The compiled forward pass of a network with this `shape`."""
     out = np.empty((rows.n_rows, shape[-1][1]), np.float32)
@@ -159,7 +169,7 @@ def outputs_of(shape: Shape, parameters: np.ndarray, rows: Rows, n_threads: int 
         finite = Stack(shape, parameters, rows, 1).predict(0, out)
     else:
         chunk = partial(_predict_some, shape, parameters, rows, out)
-        finite = all(map_chunks(chunk, len(out), _row_work(shape, rows), n_threads))
+        finite = all(map_chunks(chunk, len(out), _row_cost(shape, rows), n_threads))
     if not finite:
         row = np.isfinite(out).all(axis=1).argmin()
         raise RowError("X", row, "is so far outside the training data that the network overflows float32")
@@ -170,5 +180,5 @@ def _predict_some(shape: Shape, parameters: np.ndarray, rows: Rows, out: np.ndar
     return Stack(shape, parameters, rows, min(stop - start, PREDICT_ROWS)).predict(start, out[start:stop])
 
 
-def _row_work(shape: Shape, rows: Rows) -> float:
-    return (rows.longest * shape[0][1] + sum(n_in * n_out for n_in, n_out, _ in shape[1:])) / 30
+def _row_cost(shape: Shape, rows: Rows) -> float:
+    return (rows.longest * shape[0][1] + sum(n_in * n_out for n_in, n_out, _ in shape[1:])) * costs.MULTIPLY_ADD

@@ -8,11 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdrml._core.buffers import aligned_zeros, kernel_ready
+from sdrml._core import costs
+from sdrml._core.buffers import aligned_zeros
+from sdrml._core.catalogue import public, public_base
 from sdrml._core.checks import check_choice, check_int, check_real
+from sdrml._core.shared import writes
 from sdrml._core.threads import map_chunks, uninterrupted
 from sdrml.optim.solution import Derivable
-from sdrml.storage.persistent import Persistent, writes
+from sdrml.storage.persistent import Persistent
+from sdrml.storage.state import State
 from sdrml_ext import update
 
 # Each maps the share of the run that is done to a factor on the learning rate.
@@ -43,46 +47,68 @@ class Optimizer(Persistent):
     history : the fitness before each step of `minimize` or `step`; a network's epoch adds its mean.
     """
 
-    _state: np.ndarray | None
+    rule: dict[str, float]  # the settings as the kernel takes them
+    history: list[float]
+    n_steps: int
+    moments: np.ndarray | None  # the running mean and mean square of the gradient, as two rows
 
     def __init__(self, learning_rate: float, weight_decay: float, schedule: Schedule, **rule: float) -> None:
         self.learning_rate = check_real("learning_rate", learning_rate, 0, ends="()")
         self.schedule = schedule if callable(schedule) else check_choice("schedule", schedule, SCHEDULES)
         decay = check_real("weight_decay", weight_decay, 0)
         self.rule = {"weight_decay": decay, "beta1": 0.0, "beta2": 0.0, "epsilon": 0.0} | rule
-        self.reset()
+        self.history, self.n_steps, self.moments = [], 0, None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._state = None if self._state is None else kernel_ready(self._state)
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments that are particular to the update rule."""
+        raise NotImplementedError
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "learning_rate": self.learning_rate,
+            "schedule": self.schedule,
+            "settings": {"weight_decay": self.rule["weight_decay"]} | self._settings(),
+            "n_steps": self.n_steps,
+            "history": np.array(self.history, np.float64),
+            "moments": self.moments,
+        }
+
+    def _restore(self, state: State) -> None:
+        checked = public_base(type(self))(schedule=state.value("schedule"), **state.value("settings", dict))
+        self.rule, self.schedule = checked.rule, checked.schedule
+        self.learning_rate, self.n_steps = state.real("learning_rate"), state.integer("n_steps")
+        self.history = state.tensor("history", np.float64, (None,)).tolist()
+        self.moments = state.optional_tensor("moments", [np.float32, np.float64], (2, None))
 
     def __repr__(self) -> str:
         momentum = f", momentum={self.rule['beta1']}" if isinstance(self, SGD) and self.rule["beta1"] else ""
         return f"{type(self).__name__}(learning_rate={self.learning_rate}{momentum})"
 
+    @writes
     def reset(self) -> None:
         """Forget the momentum, the step count and the history."""
-        self.history: list[float] = []
+        self.history = []
         self.n_steps = 0
-        self._state = None
+        self.moments = None
 
     def rates(self, done: np.ndarray) -> np.ndarray:
         """The learning rates at these shares of a run."""
         factor = np.vectorize(self.schedule, "d") if callable(self.schedule) else SCHEDULES[self.schedule]
         return np.asarray(self.learning_rate * factor(done), np.float64)
 
+    @writes
     def state_for(self, parameters: np.ndarray) -> np.ndarray:
-        """The running mean and mean square of the gradient, as two rows."""
-        if self._state is None:
-            self._state = aligned_zeros((2, len(parameters)), parameters.dtype)
-        if self._state.shape[1:] != parameters.shape or self._state.dtype != parameters.dtype:
+        """The `moments`, ready for steps on these parameters to write to."""
+        if self.moments is None:
+            self.moments = aligned_zeros((2, len(parameters)), parameters.dtype)
+        if self.moments.shape[1:] != parameters.shape or self.moments.dtype != parameters.dtype:
             raise ValueError("this optimizer holds the state of another problem; call reset() or make a new one")
-        return self._state
+        return self.moments
 
     def continued(self, state: np.ndarray) -> Self:
         """An optimizer that goes on from this one's step count, with another state."""
         other = type(self).__new__(type(self))
-        vars(other).update(vars(self), history=[], _state=state)
+        vars(other).update(vars(self), history=[], moments=state)
         return other
 
     def diverged(self, what: str) -> DivergenceError:
@@ -100,7 +126,7 @@ class Optimizer(Persistent):
 
         def take(trial: bool) -> bool:
             chunk = partial(update.take_step, self.rule, rate, self.n_steps + 1, gradient, parameters, state, trial)
-            return all(map_chunks(chunk, len(parameters), 0.5, None))
+            return all(map_chunks(chunk, len(parameters), costs.ADD_VALUE, None))
 
         if not (math.isfinite(fitness) and take(trial=True)):
             raise self.diverged(f"the fitness is {fitness:g} at step {self.n_steps + 1}")
@@ -120,6 +146,7 @@ class Optimizer(Persistent):
         return solution
 
 
+@public("sdrml.optim")
 class SGD(Optimizer):
     """v = momentum * v + g, and a step along v; with `nesterov`, along g + momentum * v."""
 
@@ -136,7 +163,11 @@ class SGD(Optimizer):
         method = update.Method.PLAIN if not momentum else update.Method.NESTEROV if nesterov else update.Method.MOMENTUM
         super().__init__(learning_rate, weight_decay, schedule, method=int(method), beta1=momentum)
 
+    def _settings(self) -> dict[str, Any]:
+        return {"momentum": self.rule["beta1"], "nesterov": self.rule["method"] == update.Method.NESTEROV}
 
+
+@public("sdrml.optim")
 class RMSProp(Optimizer):
     """s = decay * s + (1 - decay) * g^2, and a step along g / (sqrt(s) + epsilon)."""
 
@@ -152,7 +183,11 @@ class RMSProp(Optimizer):
         rule = {"beta2": check_real("decay", decay, 0, 1, "[)"), "epsilon": check_real("epsilon", epsilon, 1e-30)}
         super().__init__(learning_rate, weight_decay, schedule, method=int(update.Method.RMSPROP), **rule)
 
+    def _settings(self) -> dict[str, Any]:
+        return {"decay": self.rule["beta2"], "epsilon": self.rule["epsilon"]}
 
+
+@public("sdrml.optim")
 class Adam(Optimizer):
     """Kingma and Ba's rule: a step along m / (sqrt(v) + epsilon), for bias-corrected means of g and g^2."""
 
@@ -169,3 +204,6 @@ class Adam(Optimizer):
         rule = {name: check_real(name, value, 0, 1, "[)") for name, value in {"beta1": beta1, "beta2": beta2}.items()}
         rule["epsilon"] = check_real("epsilon", epsilon, 1e-30)
         super().__init__(learning_rate, weight_decay, schedule, method=int(update.Method.ADAM), **rule)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: self.rule[name] for name in ("beta1", "beta2", "epsilon")}

@@ -1,5 +1,5 @@
-"""Save and load. docs/files.md describes the format."""
+"""Save and load. docs/saved-format.md describes the format."""
 
-from sdrml.storage.container import FORMAT_VERSION, FileFormatError, describe, load, save, verify
+import lazy_loader
 
-__all__ = ["FORMAT_VERSION", "FileFormatError", "describe", "load", "save", "verify"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -50,4 +50,4 @@ def test_wide_sparse_rows_stay_sparse(rng):
 
 def test_each_input_reaches_spread_units(rng):
     encoder = FlyHash(100, 5, expansion="sparse", spread=7).fit(rng.random((20, 11)))
-    assert np.bincount(encoder._sources).tolist() == [7] * 11
+    assert np.bincount(encoder._hasher.sources).tolist() == [7] * 11

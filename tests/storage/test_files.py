@@ -1,6 +1,8 @@
+import errno
 import json
 import os
 import resource
+import stat
 import subprocess
 import sys
 
@@ -25,9 +27,9 @@ def saved(tmp_path):
 
 def test_it_is_a_safetensors_file_with_a_version(saved):
     with safe_open(saved, "np") as file:
-        assert file.metadata()["format_version"] == "2" and file.get_tensor("0").shape == (28, 2)
-        assert json.loads(file.get_tensor("structure").tobytes())["object"] == "SDRMap"
-    assert describe(saved) == {"kind": "SDRMap", "format_version": 2, "notes": {}}
+        assert file.metadata()["format_version"] == "3" and file.get_tensor("state.table").shape == (28, 2)
+        assert json.loads(file.get_tensor("structure").tobytes())["$object"]["class"] == "SDRMap"
+    assert describe(saved) == {"kind": "SDRMap", "format_version": 3, "notes": {}}
 
 
 def test_every_cut_and_every_changed_byte_is_refused(saved):
@@ -49,7 +51,7 @@ def test_mmap_leaves_the_checksum_to_verify(saved):
 
 
 def test_newer_and_foreign_files_are_named(saved):
-    saved.write_bytes(saved.read_bytes().replace(b'"format_version":"2"', b'"format_version":"3"'))
+    saved.write_bytes(saved.read_bytes().replace(b'"format_version":"3"', b'"format_version":"4"'))
     with pytest.raises(sdrml.FileFormatError, match="newer sdrml"):
         sdrml.load(saved)
     save_file({"w": np.zeros(3)}, saved)
@@ -86,6 +88,42 @@ def test_saving_keeps_the_mode_and_follows_a_link(saved):
     (link := saved.with_name("link")).symlink_to(saved)
     sdrml.load(saved, mmap=True).save(link)
     assert link.is_symlink() and saved.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only the superuser can give a file away")
+def test_saving_keeps_the_owner_and_the_group(saved):
+    os.chown(saved, 1234, 5678)
+    sdrml.load(saved).save(saved)
+    assert (saved.stat().st_uid, saved.stat().st_gid) == (1234, 5678)
+
+
+def test_a_read_only_file_is_not_replaced(saved):
+    saved.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        sdrml.SDRMap(16, 1).save(saved)
+    assert sdrml.load(saved).sdr_size == 8
+
+
+def test_a_folder_that_cannot_be_synced_does_not_fail_the_save(saved, monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    sdrml.SDRMap(16, 1).save(saved)
+    assert sdrml.load(saved).sdr_size == 16
+
+
+def test_whatever_save_accepts_load_opens(saved):
+    notes = {"text": "é" * (17 << 20)}
+    sdrml.save(memory := sdrml.SDRMap(16, 1), saved, notes)
+    assert describe(saved)["notes"] == notes
+    with pytest.raises(TypeError, match="notes must be a dict"):
+        sdrml.save(memory, saved, ["a"])
+    memory.n_threads = "all"
+    with pytest.raises(ValueError, match="could not be loaded again: n_threads"):
+        memory.save(saved)
+    assert sdrml.load(saved).sdr_size == 16
 
 
 def test_a_hundred_kills_during_a_save_lose_nothing(saved):
