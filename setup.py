@@ -23,8 +23,10 @@ SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if SA
 # The first two let sqrt and comparisons vectorise, and change no result. Without the third, GCC may fuse a
 # multiply-add one way in a loop's body and another in its tail, so that results depend on the threads.
 MATH = ["-fno-math-errno", "-fno-trapping-math", "-ffp-contract=on"]
+# A short hot loop can be a tenth slower if it happens to straddle two cache lines.
+ALIGNMENT = ["-falign-functions=64", "-falign-loops=32"]
 FLAGS = {
-    "unix": [*(["-O1", "-g1"] if SANITIZE else ["-O3", "-g0"]), *MATH, *SANITIZERS],
+    "unix": [*(["-O1", "-g1"] if SANITIZE else ["-O3", "-g0"]), *MATH, *ALIGNMENT, *SANITIZERS],
     "msvc": ["/O2"],
 }
 DIRECTIVES = {

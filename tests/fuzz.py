@@ -20,12 +20,10 @@ from pathlib import Path
 
 import numpy as np
 from kinds import KINDS
-from sdrml.storage import container
-from safetensors.numpy import save_file
 
 import sdrml
-from sdrml import storage
 from sdrml.datasets import ReadError, read_letor, read_samples
+from sdrml.storage import container
 
 SAVED = sorted((Path(__file__).parent / "files").glob("*.sdrml"))
 WORDS = [b"\n", b"\r", b"\0", b'"', b",", b";", b"\t", b" ", b":", b"#", b"-", b".", b"e", b"0", b"\xff", b"\xc3\xa9"]
