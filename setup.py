@@ -10,7 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Modules with no vector loops, which one build serves.
-SCALAR = {"_shared", "arena", "cpu", "codes", "letor", "pixels", "team"}
+SCALAR = {"_shared", "arena", "cpu", "codes", "letor", "pixels", "records", "team"}
 LEVELS = {"baseline": {"unix": [], "msvc": []}}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")) and "arm64" not in os.getenv("ARCHFLAGS", ""):
     AVX2 = ["-mavx2", "-mfma", "-mbmi2", "-mpopcnt"]

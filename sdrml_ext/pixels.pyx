@@ -1,16 +1,18 @@
-"""Parse the plainest CSV rows, whose features are all bytes, as images' are. Anything else is left to Arrow."""
+"""Take the features out of the plainest CSV rows, in which all are bytes, as images' are.
 
-from libc.string cimport memchr
+Arrow takes three times as long over such rows. The other cells, such as the label, are left to it:
+with places [-1, 0, 1], the row `cat,0,255` gives the features [0, 255] and the rest `cat,`.
+"""
 
-from sdrml_ext.simd cimport i32, i64, intp, require, u8
+from sdrml_ext.simd cimport i32, intp, require, u8
 
 import numpy as np
 
 
-cdef inline const char* parse_row(const char* p, char delimiter, const i32* places, intp n_columns, intp label,
-                                  u8* out, const char** span) noexcept nogil:
+cdef inline const char* parse_row(const char* p, char delimiter, const i32* places, intp n_columns,
+                                  u8* features, u8* rest, intp* n_rest) noexcept nogil:
     """Return the start of the next row, or NULL if this one is not plain."""
-    cdef intp column
+    cdef intp column, n = n_rest[0]
     cdef unsigned value, digit
     for column in range(n_columns):
         if places[column] >= 0:
@@ -22,49 +24,45 @@ cdef inline const char* parse_row(const char* p, char delimiter, const i32* plac
                 value, p = 10 * value + digit, p + 1
                 if value > 255:
                     return NULL
-            out[places[column]] = <u8>value
+            features[places[column]] = <u8>value
         else:
-            span[0] = p if column == label else span[0]
-            while p[0] != delimiter and p[0] != b"\n" and p[0] != b'"':
-                p += 1
-            span[1] = p if column == label else span[1]
-        if p[0] != (delimiter if column < n_columns - 1 else <char>b"\n"):
-            return NULL
-        p += 1
-    return p
+            while p[0] != delimiter and p[0] != b"\n" and p[0] != b"\r" and p[0] != b'"':
+                rest[n] = p[0]
+                n, p = n + 1, p + 1
+            rest[n] = delimiter
+            n += 1
+        if column < n_columns - 1:
+            if p[0] != delimiter:
+                return NULL
+            p += 1
+    p += p[0] == b"\r"
+    if p[0] != b"\n":
+        return NULL
+    rest[n] = b"\n"
+    n_rest[0] = n + 1
+    return p + 1
 
 
-def parse(bytes text, char delimiter, const i32[::1] places, intp label):
-    """Returns the features, and the start and stop in `text` of each row's `label` column; None if a row is not plain.
+def parse(bytes text, intp n_rows, char delimiter, const i32[::1] places):
+    """Parse `n_rows` whole lines. `places` gives each column's position among the features, or -1.
 
-    `places` gives each column's position among the features, or -1. Empty lines are skipped.
+    Returns the features, and the other cells as CSV with a delimiter after each; or None if a row is not plain.
     """
-    cdef intp column, n_features = 0, n_rows = 0, n_columns = places.shape[0]
+    cdef intp column, row = 0, n_features = 0, n_rest = 0, n_columns = places.shape[0]
     for column in range(n_columns):
         n_features += places[column] >= 0
     for column in range(n_columns):
-        require(places[column] < n_features, "every place must be below the number of feature columns")
-    require(n_features > 0, "places must name at least one feature column")
-    require(text.endswith(b"\n"), "text must end with a line break")
-    require(delimiter != b"\n", "the delimiter cannot be a line break")
-    cdef const char* begin = text
-    cdef const char* end = begin + len(text)
-    cdef const char* p = begin
-    cdef const char* span[2]
-    with nogil:
-        while p < end:
-            p, n_rows = <const char*>memchr(p, b"\n", end - p) + 1, n_rows + 1
-    n_rows = min(n_rows, len(text) // (2 * n_features) + 1)  # a feature takes two bytes or more
-    features_array, spans_array = np.empty((n_rows, n_features), np.uint8), np.empty((n_rows, 2), np.int64)
+        require(places[column] < n_features)
+    require(n_features > 0 and n_rows > 0 and text.endswith(b"\n") and delimiter != b"\n")
+    if 2 * n_features * n_rows > len(text):  # a feature takes two bytes or more
+        return None
+    features_array, rest_array = np.empty((n_rows, n_features), np.uint8), np.empty(len(text) + n_rows, np.uint8)
     cdef u8[:, ::1] features = features_array
-    cdef i64[:, ::1] spans = spans_array
-    p, span[0], span[1], n_rows = begin, begin, begin, 0
+    cdef u8[::1] rest = rest_array
+    cdef const char* p = text
+    cdef const char* end = p + len(text)
     with nogil:
-        while p != NULL and p < end:
-            if p[0] == b"\n":
-                p += 1
-                continue
-            p = parse_row(p, delimiter, &places[0], n_columns, label, &features[n_rows, 0], span)
-            spans[n_rows, 0], spans[n_rows, 1] = span[0] - begin, span[1] - begin
-            n_rows += 1
-    return None if p == NULL else (features_array[:n_rows], spans_array[:n_rows])
+        while p != NULL and p < end and row < n_rows:
+            p = parse_row(p, delimiter, &places[0], n_columns, &features[row, 0], &rest[0], &n_rest)
+            row += 1
+    return (features_array, rest_array[:n_rest]) if p == end and row == n_rows else None

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from sdrml._core.files import StrPath
-from sdrml.datasets.source import ReadError, Samples, text_blocks
+from sdrml.datasets.blocks import numbered_lines
+from sdrml.datasets.source import ReadError, Samples, Source, check_size
 
 SIDE = 32
 ROW = re.compile(r"[01]{16,}")
@@ -16,29 +16,27 @@ def is_bitmaps(start: str) -> bool:
     return sum(bool(ROW.fullmatch(line.strip())) for line in start.splitlines()[:200]) >= 2
 
 
-def read_bitmaps(path: StrPath, encoding: str) -> Samples:
+def read_bitmaps(source: Source, encoding: str) -> Samples:
+    path = source.path
     rows: list[str] = []
     labels: list[str] = []
-    line, n_rows = 0, 0
-    for block in text_blocks(path, encoding):
-        for text in block[:-1].split("\n"):
-            line, text = line + 1, text.strip()
-            if not text or not (rows or re.match(r"[01]{4}", text)):  # an empty line, or the header
-                continue
-            last = line
-            if n_rows == SIDE:
-                if ROW.fullmatch(text):
-                    raise ReadError(path, f"a label should follow {SIDE} rows, but here is another row", line)
-                labels.append(text)
-                n_rows = 0
-            elif len(text) != SIDE or text.strip("01"):
-                cause = (
-                    f"row {n_rows + 1} of a digit needs {SIDE} characters 0 or 1, but is {text[:40]!r} ({len(text)})"
-                )
-                raise ReadError(path, cause, line)
-            else:
-                rows.append(text)
-                n_rows += 1
+    last, n_rows = 0, 0
+    for line, text in numbered_lines(source, encoding):
+        if not (rows or re.match(r"[01]{4}", text)):  # the header
+            continue
+        last = line
+        if n_rows == SIDE:
+            if ROW.fullmatch(text):
+                raise ReadError(path, f"a label should follow {SIDE} rows, but here is another row", line)
+            labels.append(text)
+            n_rows = 0
+            check_size(path, 3 * SIDE * len(rows))  # as text, joined, and as an array
+        elif len(text) != SIDE or text.strip("01"):
+            cause = f"row {n_rows + 1} of a digit needs {SIDE} characters 0 or 1, but is {text[:40]!r} ({len(text)})"
+            raise ReadError(path, cause, line)
+        else:
+            rows.append(text)
+            n_rows += 1
     if n_rows:
         raise ReadError(path, f"the last digit is cut short: it has {n_rows} of {SIDE} rows and no label", last)
     X = np.frombuffer("".join(rows).encode(), np.uint8).reshape(-1, SIDE * SIDE) - ord("0")

@@ -1,7 +1,9 @@
-"""LETOR 4.0 and svmlight files."""
+"""LETOR 4.0, svmlight and libsvm files."""
 
+import itertools
 import os
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,10 +11,14 @@ import numpy as np
 
 from sdrml._core.checks import check_int
 from sdrml._core.files import StrPath
-from sdrml.datasets.source import ReadError, map_blocks, text_blocks
+from sdrml.datasets.blocks import map_in_order, numbered_blocks, numbered_lines
+from sdrml.datasets.options import Options
+from sdrml.datasets.source import Paths, ReadError, Source, as_paths, check_size
 from sdrml_ext.letor import LineError, parse
 
 DENSE_WIDTH, DENSE_SHARE = 1024, 0.1  # X is sparse only if it is wider than this, and emptier than this
+VALUE_BYTES = 8  # with its index
+LABEL, PAIR = re.compile(r"[-+0-9.eE]+|[A-Za-z]+"), re.compile(r"(qid|[0-9]+):[^:]+")
 DOC_ID = re.compile(rb"#\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
 
 
@@ -38,25 +44,114 @@ class Block(NamedTuple):
     doc_ids: list[str]
 
 
-def read_letor(
-    path: StrPath, n_features: int | None = None, *, zero_based: bool = False, encoding: str = "utf-8-sig"
-) -> RankingData:
-    """Read lines of `label qid:Q index:value ... # comment`, plain or gzipped.
+def is_letor(start: str) -> bool:
+    """Whether one of a text's first lines is a label and then `index:value` pairs."""
+    lines = (line.partition("#")[0].split() for line in start.splitlines())
+    for words in itertools.islice(filter(None, lines), 5):
+        pairs = words[1:-1] if len(words) > 20 else words[1:]  # the last of a long line may be cut off
+        if pairs and LABEL.fullmatch(words[0]) and all(map(PAIR.fullmatch, pairs[:20])):
+            return True
+    return False
 
-    Feature 1 is column 0, unless `zero_based`. Give the training set's `n_features` for other
-    splits, since zeros may be left out. X is float32: dense, or CSR if it is wide and mostly zeros.
+
+def read_letor(
+    path: Paths, n_features: int | None = None, *, zero_based: bool = False, encoding: str = "utf-8-sig"
+) -> RankingData:
+    """Read lines of `label qid:Q index:value ... # comment`.
+
     A NULL becomes the feature's minimum within its query. With no qids, group sizes come from `FILE.query`.
+
+    Parameters
+    ----------
+    path : str, path, or a list of them
+        A file, a pipe, or "-" for standard input, plain or packed with gzip or zstd.
+    n_features : int, optional
+        The width of X. Give the training set's for other splits, since zeros may be left out.
+    zero_based : bool, default=False
+        Whether the features are counted from 0. If not, feature 1 is column 0.
+    encoding : str, default="utf-8-sig"
+
+    Returns
+    -------
+    RankingData
+        Its X is float32: dense, or CSR if it is wide and mostly zeros.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("ranking.txt").write_text("2 qid:7 1:0.5 #docid = A\\n0 qid:7 2:4 #docid = B\\n")
+    >>> data = read_letor("ranking.txt")
+    >>> data.X.tolist(), data.qid.tolist(), data.doc_id.tolist()
+    ([[0.5, 0.0], [0.0, 4.0]], [7, 7], ['A', 'B'])
     """
-    if n_features is not None:
-        check_int("n_features", n_features, 1, 2**31 - 1)
-    blocks = map_blocks(path, encoding, lambda text, line: _block(path, text, line, n_features, zero_based))
-    if not any(block.n_values for block in blocks):
-        raise ReadError(path, "it has no line with a label and features")
-    y, lines = np.concatenate([b.labels for b in blocks]), np.concatenate([b.lines for b in blocks])
-    qid = _query_ids(path, [qid for block in blocks for qid in block.qids], lines)
+    return read_ranking(map(Source, as_paths(path)), n_features, zero_based, encoding, needs_qid=True)
+
+
+def read_ranking(
+    sources: Iterable[Source], n_features: int | None, zero_based: bool, encoding: str, needs_qid: bool
+) -> RankingData:
+    """Read and close each source. Unless it `needs_qid`, a file with no qids and no group sizes has empty ones."""
+    blocks: list[Block] = []
+    qids: list[np.ndarray] = []
+    for source in sources:
+        with source:
+            own = _all_blocks(source, Options(n_features=n_features, zero_based=zero_based, encoding=encoding))
+        words = [word for block in own for word in block.qids]
+        if any(words):
+            qids.append(_query_ids(source.path, words, np.concatenate([block.lines for block in own])))
+        elif needs_qid or _query_file(source.path):
+            n_before = max((int(qid.max()) + 1 for qid in qids if qid.dtype != object), default=0)
+            qids.append(n_before + _from_group_sizes(source.path, len(words)))
+        else:
+            qids.append(np.full(len(words), "", object))
+        blocks += own
+    if len({qid.dtype for qid in qids}) > 1:
+        qids = [qid.astype(str).astype(object) for qid in qids]
+    qid, y = np.concatenate(qids), _labels(blocks)
     doc_id = np.array([doc_id for block in blocks for doc_id in block.doc_ids], object)
-    X = _fill_nulls(_stack(blocks, n_features), qid)
-    return RankingData(X, y.astype(np.int64) if (y % 1 == 0).all() and np.abs(y).max() < 2**53 else y, qid, doc_id)
+    return RankingData(_fill_nulls(_stack(blocks, n_features), qid), y, qid, doc_id)
+
+
+def libsvm_blocks(source: Source, options: Options, streams: bool) -> Iterator[tuple[Any, np.ndarray]]:
+    """The features and labels of a file with no qids: a block at a time if it `streams` and its width is known."""
+    if streams and options.n_features:
+        groups: Iterable[list[Block]] = ([block] for block in _blocks(source, options) if len(block.labels))
+    else:
+        groups = [_all_blocks(source, options)]
+    for blocks in groups:
+        if any(any(block.qids) for block in blocks):
+            raise ReadError(source.path, "it is a LETOR file, which read_letor and the ranknet model take")
+        y, lines = _labels(blocks), np.concatenate([block.lines for block in blocks])
+        X = _stack(blocks, options.n_features)
+        if len(with_null := np.flatnonzero(np.isnan(X.sum(axis=1, dtype=np.float64)))):
+            raise ReadError(source.path, "it has NULL, but no qid by which to fill it in", int(lines[with_null[0]]))
+        yield X, y
+
+
+def _blocks(source: Source, options: Options) -> Iterator[Block]:
+    if options.n_features is not None:
+        check_int("n_features", options.n_features, 1, 2**31 - 1)
+    return map_in_order(
+        lambda numbered: _block(source.path, *numbered, options.n_features, options.zero_based),
+        numbered_blocks(source, options.encoding),
+        options.n_threads,
+    )
+
+
+def _all_blocks(source: Source, options: Options) -> list[Block]:
+    blocks, n_values = [], 0
+    for block in _blocks(source, options):
+        blocks.append(block)
+        n_values += block.n_values
+        check_size(source.path, VALUE_BYTES * n_values)
+    if not n_values:
+        raise ReadError(source.path, "it has no line with a label and features")
+    return blocks
+
+
+def _labels(blocks: list[Block]) -> np.ndarray:
+    y = np.concatenate([block.labels for block in blocks])
+    return y.astype(np.int64) if (y % 1 == 0).all() and np.abs(y).max() < 2**53 else y
 
 
 def _block(path: StrPath, text: bytes, first_line: int, n_features: int | None, zero_based: bool) -> Block:
@@ -114,8 +209,6 @@ def _stack(blocks: list[Block], n_features: int | None) -> Any:
 
 
 def _query_ids(path: StrPath, words: list[bytes], lines: np.ndarray) -> np.ndarray:
-    if not any(words):
-        return _from_group_sizes(path, len(words))
     if not all(words):
         raise ReadError(path, "it has no qid, though other lines have one", int(lines[words.index(b"")]))
     number = {word: i for i, word in enumerate(dict.fromkeys(words))}
@@ -124,17 +217,23 @@ def _query_ids(path: StrPath, words: list[bytes], lines: np.ndarray) -> np.ndarr
     return np.asarray(distinct[np.fromiter(map(number.__getitem__, words), np.intp)])
 
 
+def _query_file(path: StrPath) -> str | None:
+    """The file of group sizes beside this one."""
+    unpacked = os.fspath(path).removesuffix(".gz").removesuffix(".zst")
+    return next(filter(os.path.exists, [f"{os.fspath(path)}.query", f"{unpacked}.query"]), None)
+
+
 def _from_group_sizes(path: StrPath, n_rows: int) -> np.ndarray:
-    names = [f"{os.fspath(path)}.query", f"{os.fspath(path).removesuffix('.gz')}.query"]
-    name = next(filter(os.path.exists, names), None)
+    name = _query_file(path)
     if name is None:
-        raise ReadError(path, f"it has no qid, and there is no {os.path.basename(names[1])} with group sizes")
+        raise ReadError(path, f"it has no qid, and there is no {os.path.basename(path)}.query with group sizes")
     sizes = []
-    for line, text in enumerate("".join(text_blocks(name, "utf-8-sig")).split("\n"), 1):
-        for word in text.split():
-            if not re.fullmatch("[0-9]{1,18}", word):
-                raise ReadError(name, f"{word[:40]!r} is not a group size", line)
-            sizes.append(int(word))
+    with Source(name) as source:
+        for line, text in numbered_lines(source, "utf-8"):
+            for word in text.split():
+                if not re.fullmatch("[0-9]{1,18}", word):
+                    raise ReadError(name, f"{word[:40]!r} is not a group size", line)
+                sizes.append(int(word))
     if sum(sizes) != n_rows:
         raise ReadError(name, f"the group sizes add up to {sum(sizes):,}, but there are {n_rows:,} rows")
     return np.repeat(np.arange(len(sizes)), sizes)

@@ -1,51 +1,96 @@
-"""What the readers share: their result, their error, and opening a file that may be gzipped."""
+"""What the readers share: their result, their error, and a source of bytes that is read only once."""
 
 import gzip
 import io
 import os
+import shutil
+import stat
+import sys
+import tempfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import IO, Any, TypeVar
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import IO, Any, Self
 
 import numpy as np
 
-from sdrml._core.checks import format_bytes
+from sdrml._core.machine import format_bytes, machine_memory
 from sdrml._core.files import StrPath
-from sdrml._core.machine import machine_memory
-from sdrml._core.threads import MAX_CHUNK_WORK, map_chunks, thread_count
 
-T = TypeVar("T")
+Paths = StrPath | Sequence[StrPath]
 
-MAX_LINE = 1 << 26  # characters
-BLOCK = 1 << 22
+BLOCK = 1 << 22  # bytes that are read at a time
+HEAD = 1 << 16  # bytes from which the format is told
+GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+FREELY_UNPACKED, MAX_PACKING = 1 << 28, 500  # past so many bytes, real data has not shrunk by so much
 
 
 @dataclass
 class Samples:
-    """Samples in rows. Images are flattened, and `image_shape` gives their shape."""
+    """Samples in rows.
 
-    X: np.ndarray
+    Attributes
+    ----------
+    X : array of shape (n_samples, n_features)
+        Images are flattened. A wide libsvm file that is mostly zeros gives a CSR array.
+    y : ndarray of shape (n_samples,), or None
+        The labels.
+    feature_names : list of str, or None
+        The names of X's columns, if the file has them.
+    label_column : str, int or None
+        The label column's name, or with no header its position.
+    image_shape : tuple of int, or None
+        The shape of each image.
+    ids : ndarray of shape (n_samples,), or None
+        The cells of the id column, or the words of a file of word vectors.
+    left_out : list of str
+        The columns that were left out although no option named them, each with the reason.
+
+    Examples
+    --------
+    >>> Samples(np.eye(2), np.array(["cat", "dog"])).X.shape
+    (2, 2)
+    """
+
+    X: Any
     y: np.ndarray | None = None
     feature_names: list[str] | None = None
-    label_column: str | int | None = None  # its name, or with no header its position
+    label_column: str | int | None = None
     image_shape: tuple[int, ...] | None = None
+    ids: np.ndarray | None = None
+    left_out: list[str] = field(default_factory=list)
 
 
 class ReadError(ValueError):
-    """A file cannot be read as it is. The message names the file, the line if there is one, and the cause."""
+    """A file cannot be read as it is. The message names the file, the line if there is one, and the cause.
 
-    def __init__(self, path: StrPath, cause: str, line: int | None = None) -> None:
-        super().__init__(path, cause, line)
+    Examples
+    --------
+    >>> print(ReadError("data.csv", "column 2 is empty", 7))
+    data.csv, line 7: column 2 is empty
+    """
+
+    def __init__(self, path: StrPath, cause: str, line: int | None = None, unit: str = "line") -> None:
+        super().__init__(path, cause, line, unit)
 
     def __str__(self) -> str:
-        path, cause, line = self.args
-        return f"{os.fspath(path)}{f', line {line}' if line else ''}: {cause}"
+        path, cause, line, unit = self.args
+        name = "standard input" if os.fspath(path) == "-" else os.fspath(path)
+        return f"{name}, {unit} {line}: {cause}" if line else f"{name}: {cause}"
+
+
+def as_paths(paths: Paths) -> list[StrPath]:
+    """One path or several, as a list."""
+    if isinstance(paths, str | os.PathLike):
+        return [paths]
+    if not paths:
+        raise ValueError("no file is named")
+    return list(paths)
 
 
 def check_size(path: StrPath, n_bytes: int) -> None:
-    """The limit on a file's unpacked size, and on the arrays made of it: half the machine's memory."""
+    """The limit on what is read into memory at once: half of the machine's."""
     if n_bytes > machine_memory() // 2:
         limit = format_bytes(machine_memory() // 2)
         raise ReadError(path, f"it holds {format_bytes(n_bytes)} or more; the limit is {limit}, half of the memory")
@@ -62,89 +107,93 @@ def as_samples(path: StrPath, X: np.ndarray, y: np.ndarray | None = None) -> Sam
     )
 
 
-class _Unpacking(gzip.GzipFile):
-    """Refuses a file as soon as it has unpacked to too much, or far more than real data shrinks by."""
+class Source:
+    """A file, a pipe or `-` for standard input, opened once. Gzip and zstd are unpacked, whatever the name says.
 
-    packed: Any
+    `head` holds the first bytes, and `file` reads from the very first byte all the same.
+    """
 
-    def read(self, size: int | None = -1) -> bytes:
-        return self._checked(super().read(size))
+    def __init__(self, path: StrPath) -> None:
+        self.path = path
+        with ExitStack() as opened:
+            if os.fspath(path) == "-":
+                self.file: IO[bytes] = sys.stdin.buffer
+                self.is_plain_file = False
+            else:
+                self.file = opened.enter_context(open(path, "rb"))
+                self.is_plain_file = stat.S_ISREG(os.fstat(self.file.fileno()).st_mode)
+            self._read_head()
+            if self.head.startswith((GZIP, ZSTD)):
+                packing = "gzip" if self.head.startswith(GZIP) else "zstd"
+                self.file = opened.enter_context(io.BufferedReader(_Unpacked(path, self.file, packing)))
+                self.is_plain_file = False
+                self._read_head()
+            if self.head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
+                raise ReadError(path, "it is a web page, not data; the download probably failed")
+            self._opened = opened.pop_all()
 
-    def read1(self, size: int = -1) -> bytes:
-        return self._checked(super().read1(size))
+    def __enter__(self) -> Self:
+        return self
 
-    def _checked(self, data: bytes) -> bytes:
-        unpacked = self.tell()
-        check_size(self.name, unpacked)
-        if unpacked > 1 << 28 and unpacked > 500 * self.packed.tell():
-            raise ReadError(self.name, "it unpacks to over 256 MiB at more than 500 to 1; unpack it yourself first")
-        return data
+    def __exit__(self, *exception: object) -> None:
+        self._opened.close()
+
+    def seekable(self) -> IO[bytes]:
+        """The whole file, for formats that are not read from start to end. A stream is copied to a temporary file."""
+        if self.is_plain_file:
+            return self.file
+        copy = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(self.file, copy, BLOCK)
+        copy.seek(0)
+        return copy
+
+    def _read_head(self) -> None:
+        self.head = self.file.read(HEAD)
+        if self.is_plain_file:
+            self.file.seek(-len(self.head), os.SEEK_CUR)
+        else:
+            self.file = io.BufferedReader(_Resumed(self.head, self.file))
 
 
-@contextmanager
-def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
-    """Open a file, and unpack it on the way if it is gzipped, whatever its name says."""
-    with open(path, "rb") as file:
-        check_size(path, os.fstat(file.fileno()).st_size)
-        start = file.peek(64)[:64]
-        if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
-            raise ReadError(path, "it is a web page, not data; the download probably failed")
-        if not start.startswith(b"\x1f\x8b"):
-            yield file
-            return
+class _Resumed(io.RawIOBase):
+    """Bytes that were taken from a stream, and then the rest of that stream. It counts what it has given."""
+
+    def __init__(self, taken: bytes, rest: IO[bytes]) -> None:
+        self._taken, self._rest = io.BytesIO(taken), rest
+        self.n_bytes = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        n_bytes = self._taken.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
+        self.n_bytes += n_bytes
+        return int(n_bytes)
+
+
+class _Unpacked(io.RawIOBase):
+    """Unpacks a stream, and refuses it as soon as it has grown far more than real data does."""
+
+    def __init__(self, path: StrPath, packed: IO[bytes], packing: str) -> None:
+        self._path, self._packing, self._n_bytes = path, packing, 0
+        self._packed = _Resumed(b"", packed)
+        if packing == "gzip":
+            self._stream: Any = gzip.GzipFile(fileobj=self._packed, mode="rb")
+        else:
+            import pyarrow as pa
+
+            self._stream = pa.CompressedInputStream(pa.PythonFile(self._packed, "r"), "zstd")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
         try:
-            with _Unpacking(os.fspath(path), fileobj=file) as unpacked:
-                unpacked.packed = file
-                yield unpacked  # type: ignore[misc]
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ReadError(path, f"its gzip data is cut short or damaged ({error})") from None
-
-
-def text_blocks(path: StrPath, encoding: str) -> Generator[str, None, None]:
-    """The file's text in blocks of whole lines, each of which ends in a plain newline."""
-    with open_bytes(path) as file:
-        text = io.TextIOWrapper(file, encoding)
-        try:
-            while block := text.read(BLOCK):
-                block += (rest := text.readline(MAX_LINE))
-                if len(rest) == MAX_LINE:
-                    raise ReadError(path, f"it has a line of over {MAX_LINE:,} characters")
-                if "\0" in block:
-                    raise UnicodeError("it has NUL characters")
-                yield block if block.endswith("\n") else block + "\n"
-        except UnicodeError as error:
-            raise ReadError(
-                path, f"it is not {encoding} text ({error}); save it as UTF-8, or give its encoding"
-            ) from None
-
-
-def map_blocks(path: StrPath, encoding: str, parse: Callable[[bytes, int], T], skip: int = 0) -> list[T]:
-    """Return `parse(UTF-8 text, its first line's number)` for each block after `skip` lines, on several threads."""
-    results: list[T] = []
-    jobs: list[tuple[bytes, int]] = []
-    line = 1
-
-    def attempt(text: bytes, first_line: int) -> T | ReadError:
-        try:
-            return parse(text, first_line)
-        except ReadError as error:  # held back, so that the first in the file is the one raised
-            return error
-
-    def run() -> None:
-        for part in map_chunks(lambda a, b: [attempt(*job) for job in jobs[a:b]], len(jobs), MAX_CHUNK_WORK, None):
-            for result in part:
-                if isinstance(result, ReadError):
-                    raise result
-                results.append(result)
-        jobs.clear()
-
-    for block in text_blocks(path, encoding):
-        text = block.encode(errors="replace")
-        n_lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10))
-        if n_lines > (n_skipped := max(skip + 1 - line, 0)):
-            jobs.append((text.split(b"\n", n_skipped)[-1], line + n_skipped))
-        line += n_lines
-        if len(jobs) == 2 * thread_count(None):
-            run()
-    run()
-    return results
+            n_bytes = self._stream.readinto(buffer)
+        except (EOFError, OSError, zlib.error) as error:
+            raise ReadError(self._path, f"its {self._packing} data is cut short or damaged ({error})") from None
+        self._n_bytes += n_bytes
+        if self._n_bytes > max(FREELY_UNPACKED, MAX_PACKING * self._packed.n_bytes):
+            cause = f"it unpacks to over {format_bytes(FREELY_UNPACKED)} at more than {MAX_PACKING} to 1"
+            raise ReadError(self._path, f"{cause}; unpack it yourself first")
+        return int(n_bytes)

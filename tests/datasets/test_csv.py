@@ -101,7 +101,7 @@ def test_the_byte_parser_agrees_with_python_or_declines(rows):
 def test_decimal_commas_and_late_floats(read, monkeypatch):
     assert read("label;a\n1;-0,5\n2;1,25e3\n").X.tolist() == [[-0.5], [1250]]
     assert read("label;a\n1;1,250\n", decimal=",").X.tolist() == [[1.25]]
-    monkeypatch.setattr("sdrml.datasets.source.BLOCK", 100)
+    monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", 100)
     assert read(PLAIN * 500 + "1,2,300.5,-4\n").X[-2:].tolist() == [[1, 2, 0], [2, 300.5, -4]]
     with pytest.raises(ReadError, match="line 1501: column 3"):
         read(PLAIN * 500 + "1,2,x,4\n")

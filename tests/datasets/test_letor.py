@@ -85,6 +85,6 @@ def test_null_is_the_minimum_within_its_query(read, width):
     ],
 )
 def test_errors_name_the_line(read, line, message, monkeypatch):
-    monkeypatch.setattr("sdrml.datasets.source.BLOCK", 70)
+    monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", 70)
     with pytest.raises(ReadError, match=f"data.txt, line 5: .*{message}"):
         read(f"{PLAIN}\n{line}\n", 3)

@@ -1,0 +1,178 @@
+"""CSV files and their relatives: other delimiters, and word vectors."""
+
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from sdrml._core.checks import check_choice, format_bytes
+from sdrml.datasets.blocks import MAX_ROW, map_in_order, text_blocks
+from sdrml.datasets.cells import Column
+from sdrml.datasets.csv_layout import QUOTED, decimal_mark, find_layout
+from sdrml.datasets.options import Options
+from sdrml.datasets.source import BLOCK, ReadError, Source
+from sdrml.datasets.table import MIN_SAMPLE_ROWS, Batch, Result, Table, sample_size
+from sdrml_ext import pixels, records
+
+MAX_START = 16 * BLOCK  # bytes that are searched for the first rows
+BLANKS = ["", "NA", "N/A", "NULL", "null", "?"]  # the commonest; the others are found in a second, slower pass
+NO_QUOTES = "if quotes are plain text in this file, set quotes to false (--no-quotes)"
+
+
+class Block(NamedTuple):
+    """Whole rows, none of them empty, and the line on which each starts."""
+
+    text: bytes
+    lines: np.ndarray
+
+
+class CsvTable(Table):
+    format = "csv"
+
+    def __init__(self, source: Source, options: Options, names: Collection[str]) -> None:
+        self.path, self._n_threads = source.path, options.n_threads
+        self._decimal = options.decimal and check_choice("decimal", options.decimal, (".", ","))
+        texts = text_blocks(source, options.encoding)
+        start = next(texts, b"")
+        while records.count_lines(start) <= MIN_SAMPLE_ROWS and len(start) < MAX_START and (more := next(texts, b"")):
+            start += more
+        self.layout = find_layout(self.path, start.decode(), options.header, options.quotes, names)
+        self.columns, self.has_words = self.layout.columns, self.layout.has_words
+        n_sampled = sample_size(self.path, self.layout.n_cells)
+        self.is_sampled_whole = len(self.columns[0].sample) < n_sampled and len(start) < BLOCK
+        position = 0
+        for _ in range(self.layout.first_line - 1):
+            position = start.index(b"\n", position) + 1
+        self._texts = itertools.chain([start[position:]], texts)
+        self._delimiter = self.layout.dialect.delimiter
+
+    def map(
+        self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
+    ) -> Iterator[Result]:
+        # The label may be the only column that shows the decimal mark.
+        numeric = [*numbers, *(column for column in others if column.kind == "number")] if numbers else []
+        decimal = self._decimal or decimal_mark(self.path, numeric, self._delimiter)
+        as_numbers = {column.position for column in numbers} - {column.position for column in others}
+        places = np.full(self.layout.n_cells, -1, np.int32)
+        places[[column.position for column in numbers]] = np.arange(len(numbers))
+        may_be_pixels = 0 < len(numbers) == len(as_numbers)
+        every_position = list(range(self.layout.n_cells))
+
+        def parse_and_convert(block: Block) -> Result:
+            if may_be_pixels and (found := pixels.parse(block.text, len(block.lines), ord(self._delimiter), places)):
+                rest = [*np.flatnonzero(places < 0).tolist(), self.layout.n_cells] if places.min() < 0 else []
+                return convert(self._batch(found[1], block.lines, rest, (), decimal, found[0]))
+            with suppress(pa.ArrowInvalid, ReadError):  # as text, the cells are tidied, or the fault is named
+                return convert(self._batch(block.text, block.lines, every_position, as_numbers, decimal))
+            try:
+                batch = self._batch(block.text, block.lines, every_position, (), decimal)
+            except pa.ArrowInvalid:
+                batch = self._batch(self._evened(block), block.lines, every_position, (), decimal)
+            return convert(batch)
+
+        return map_in_order(parse_and_convert, self._blocks(), self._n_threads)
+
+    def _blocks(self) -> Iterator[Block]:
+        """Cut the text between rows. A row with an open quote waits for the text that follows."""
+        line, n_rows = self.layout.first_line, 0
+        waiting: list[bytes] = []
+        for text in itertools.chain(self._texts, [b""]):
+            waiting += [text] if text else []
+            if not waiting or (text and len(waiting) > 1 and sum(map(len, waiting)) < 2 * len(waiting[0])):
+                continue  # scanning again only when the text has doubled keeps the time linear
+            text = b"".join(waiting)
+            try:
+                rows, n_bytes, n_lines, untidy = records.scan(text, ord(self._delimiter), self.layout.dialect.quotes)
+            except records.QuoteError as error:
+                opening, closing = (line + offset for offset in error.args)
+                where = "" if closing == opening else f", on line {closing}"
+                cause = f'a cell opens with a quote ("), and text follows the next quote{where}; {NO_QUOTES}'
+                raise ReadError(self.path, cause, opening) from None
+            if len(rows):
+                yield Block(self._tidied(text, rows) if untidy else self._spaced(text[:n_bytes]), line + rows[:, 2])
+            line, n_rows = line + n_lines, n_rows + len(rows)
+            waiting = [text[n_bytes:]] if n_bytes < len(text) else []
+            if len(text) - n_bytes > MAX_ROW:
+                raise ReadError(self.path, f'a quote (") does not close within {format_bytes(MAX_ROW)}', line)
+        if waiting:
+            raise ReadError(self.path, f'a cell opens with a quote ("), which is never closed; {NO_QUOTES}', line)
+        if self.layout.n_promised not in (None, n_rows):
+            raise ReadError(self.path, f"it promises {self.layout.n_promised:,} vectors, but has {n_rows:,}")
+
+    def _tidied(self, text: bytes, rows: np.ndarray) -> bytes:
+        """The rows alone, with no spaces outside their quotes."""
+        text = b"".join([text[start:stop] for start, stop in rows[:, :2].tolist()])
+        if self._delimiter != " " and self.layout.dialect.quotes and (b' "' in text or b'" ' in text):
+            text = re.sub(rf"(?<![^{re.escape(self._delimiter)}\n]) *+({QUOTED}) *".encode(), rb"\1", text)
+        return self._spaced(text)
+
+    def _spaced(self, text: bytes) -> bytes:
+        """Where spaces are the delimiter, leave one between cells and none at the ends of a row."""
+        if self._delimiter != " ":
+            return text
+        if self.layout.dialect.quotes and b'"' in text:
+            spare = rf"(?<![^ \n])({QUOTED})|(?<![^\n]) +| ++(?=[\r\n])|( ) +"
+            return re.sub(spare.encode(), rb"\1\2", text)
+        while b"  " in text:
+            text = text.replace(b"  ", b" ")
+        return b"\n".join([line.strip(b" \r") for line in text.split(b"\n")])
+
+    def _batch(
+        self,
+        text: bytes | np.ndarray,
+        lines: np.ndarray,
+        positions: list[int],
+        as_numbers: Collection[int],
+        decimal: str,
+        as_pixels: np.ndarray | None = None,
+    ) -> Batch:
+        """Have Arrow parse rows that hold the cells at `positions`."""
+        if not positions:
+            return Batch(self.path, pa.record_batch([], names=[]), lines, "line", [], decimal, as_pixels)
+        keys = list(map(str, positions))
+        number, string = pa.float64(), pa.string()
+        types = {str(position): number if position in as_numbers else string for position in positions}
+        table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)),
+            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
+            csv.ParseOptions(self._delimiter, '"' if self.layout.dialect.quotes else False),
+            csv.ConvertOptions(column_types=types, null_values=BLANKS, decimal_point=decimal, check_utf8=False),
+        )
+        if table.num_rows != len(lines):
+            raise pa.ArrowInvalid("some rows were split or joined")
+        cells = table.combine_chunks().to_batches()[0]
+        kept = [position for position in positions if position < len(self.columns)]
+        for place in range(len(kept), len(positions)):  # cells past the last column
+            if any(cell.strip() for cell in cells.column(place).unique().to_pylist()):
+                row = next(row for row, cell in enumerate(cells.column(place).to_pylist()) if cell.strip())
+                raise self._uneven(positions[place] + 1, int(lines[row]))
+        names = [self.columns[position].name or str(position) for position in kept]
+        cells = pa.record_batch(cells.columns[: len(kept)], names=names)
+        return Batch(self.path, cells, lines, "line", kept, decimal, as_pixels)
+
+    def _evened(self, block: Block) -> bytes:
+        """Give each row the same number of cells, where only empty ones at its end differ. Else name the fault."""
+        spans = records.scan(block.text, ord(self._delimiter), self.layout.dialect.quotes)[0][:, :2].tolist()
+        evened = []
+        for (start, stop), line in zip(spans, block.lines.tolist(), strict=True):
+            text = block.text[start:stop].decode()
+            if "\r" in re.sub(QUOTED if self.layout.dialect.quotes else "$", "", text).rstrip("\r\n"):
+                raise ReadError(self.path, "it has a carriage return in the middle of a row", line)
+            cells = next(self.layout.dialect.rows(text), (line, [""]))[1]
+            if len(cells) < len(self.columns) or any(cells[len(self.columns) :]):
+                raise self._uneven(len(cells), line)
+            n_spare = len(cells) - self.layout.n_cells
+            kept = text.rstrip("\r\n").rsplit(self._delimiter, max(n_spare, 0))[0]
+            evened.append(kept + self._delimiter * -n_spare + "\n")
+        return "".join(evened).encode()
+
+    def _uneven(self, n_cells: int, line: int) -> ReadError:
+        cause = f"it has {n_cells} columns, but other rows have {len(self.columns)}"
+        if n_cells < len(self.columns):
+            cause += f"; {self.columns[n_cells].title} is missing"
+        return ReadError(self.path, cause, line)

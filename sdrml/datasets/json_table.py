@@ -1,0 +1,98 @@
+"""JSON Lines: one object on each line, whose keys are the columns."""
+
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from sdrml.datasets.blocks import map_in_order, text_blocks
+from sdrml.datasets.cells import Column
+from sdrml.datasets.source import ReadError, Source
+from sdrml.datasets.table import SAMPLE_ROWS, Batch, Result, Table, sample_size, typed_columns
+from sdrml_ext import records
+
+Block = tuple[bytes, np.ndarray, np.ndarray]  # the text, the start and stop of each row in it, and each row's line
+ONE_PER_LINE = "JSON Lines has one whole object on each line"
+
+
+class JsonTable(Table):
+    format = "jsonl"
+
+    def __init__(self, source: Source, encoding: str, n_threads: int | None) -> None:
+        self.path, self._n_threads = source.path, n_threads
+        blocks = self._blocks_of(source, encoding)
+        text, spans, lines = first = next(blocks)
+        self._blocks = itertools.chain([first], blocks)
+        self._strings = pa.schema([])
+        spans, lines = spans[:SAMPLE_ROWS], lines[:SAMPLE_ROWS]
+        start = text[: spans[-1, 1]], spans, lines
+        first_rows = self._parse(start)
+        # Arrow would turn text that looks like a date into a timestamp, and so change how it is written.
+        names = first_rows.schema.names
+        textual = (pa.string(), pa.timestamp("s"))
+        self._strings = pa.schema([(field.name, pa.string()) for field in first_rows.schema if field.type in textual])
+        if pa.timestamp("s") in first_rows.schema.types:
+            first_rows = self._parse(start).select(names)
+        self.columns = typed_columns(first_rows[: sample_size(self.path, len(names))])
+        self.is_sampled_whole = len(first[2]) < sample_size(self.path, len(names)) and len(text) == len(source.head)
+        self.late_names: list[str] = []
+
+    def map(
+        self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
+    ) -> Iterator[Result]:
+        names = [str(column.name) for column in self.columns]
+
+        def parse_and_convert(block: Block) -> tuple[Result, list[str]]:
+            cells = self._parse(block)
+            found = dict(zip(cells.schema.names, cells.columns, strict=True))
+            arrays = [found.pop(name) if name in found else pa.nulls(len(cells)) for name in names]
+            cells = pa.record_batch([*arrays, *found.values()], names=[*names, *found])
+            return convert(Batch(self.path, cells, block[2], "line", range(cells.num_columns))), list(found)
+
+        for result, late_names in map_in_order(parse_and_convert, self._blocks, self._n_threads):
+            self.late_names += [name for name in late_names if name not in self.late_names]
+            yield result
+
+    def _blocks_of(self, source: Source, encoding: str) -> Iterator[Block]:
+        line = 1
+        for text in text_blocks(source, encoding):
+            rows, _, n_lines, _ = records.scan(text, ord(" "), False)
+            if len(rows):
+                yield text, rows[:, :2], line + rows[:, 2]
+            line += n_lines
+
+    def _parse(self, block: Block) -> pa.RecordBatch:
+        text, spans, lines = block
+        for row in np.flatnonzero(np.frombuffer(text, np.uint8)[spans[:, 0]] != ord("{")):
+            if not text[slice(*spans[row])].lstrip().startswith(b"{"):
+                raise ReadError(self.path, f"it does not start with {{, but {ONE_PER_LINE}", int(lines[row]))
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(text),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=self._strings),
+            )
+        except pa.ArrowException as error:
+            raise self._fault(block, str(error)) from None
+        if table.num_rows != len(lines):
+            raise self._fault(block, ONE_PER_LINE)
+        return table.combine_chunks().to_batches()[0]
+
+    def _fault(self, block: Block, message: str) -> ReadError:
+        """The error for a block that Arrow refused. Its message counts rows within the block, from 0."""
+        text, spans, lines = block
+        named = re.search(r"\.? in row ([0-9]+)$", message)
+        n_rows = min(int(named[1]) + 1, len(lines)) if named else len(lines)
+        line: Any = None
+        for (start, stop), line in zip(spans[:n_rows].tolist(), lines.tolist(), strict=False):
+            try:
+                json.loads(text[start:stop])
+            except (ValueError, RecursionError) as error:
+                return ReadError(self.path, f"it is not JSON ({getattr(error, 'msg', error)}); {ONE_PER_LINE}", line)
+        cause = message[: named.start()] if named else message
+        return ReadError(self.path, cause.removeprefix("JSON parse error: "), line if named else None)
