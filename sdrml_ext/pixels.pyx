@@ -52,8 +52,10 @@ def parse(bytes text, intp n_rows, char delimiter, const i32[::1] places):
     for column in range(n_columns):
         n_features += places[column] >= 0
     for column in range(n_columns):
-        require(places[column] < n_features)
-    require(n_features > 0 and n_rows > 0 and text.endswith(b"\n") and delimiter != b"\n")
+        require(places[column] < n_features, "every place must be below the number of feature columns")
+    require(n_features > 0, "places must name at least one feature column")
+    require(n_rows > 0 and text.endswith(b"\n"), "text must be one or more whole lines")
+    require(delimiter != b"\n", "the delimiter cannot be a line break")
     if 2 * n_features * n_rows > len(text):  # a feature takes two bytes or more
         return None
     features_array, rest_array = np.empty((n_rows, n_features), np.uint8), np.empty(len(text) + n_rows, np.uint8)

@@ -69,7 +69,8 @@ def scan(bytes text, char delimiter, bint quotes):
     untidy : bool
         Whether there are empty rows, or spaces outside a cell's quotes. Arrow would misread both.
     """
-    require(text.endswith(b"\n") and delimiter != b"\n" and delimiter != b'"')
+    require(text.endswith(b"\n"), "text must end with a line break")
+    require(delimiter != b"\n" and delimiter != b'"', "the delimiter cannot be a line break or a quote")
     rows_array = np.empty((count_lines(text), 3), np.int64)
     cdef i64[:, ::1] rows = rows_array
     cdef const char* begin = text
