@@ -1,4 +1,5 @@
 from .encoders.flyhash import FlyHash as FlyHash
+from .encoders.preparer import TablePreparer as TablePreparer
 from .encoders.spatial_pooler import SpatialPooler as SpatialPooler
 from .memory.sdr_map import SDRMap as SDRMap
 from .models.memory_classifier import MemoryClassifier as MemoryClassifier

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from sdrml import __version__
-from sdrml._core.terminal import printable
 from sdrml.cli import dedup, demo, evaluate, index, info, predict, search, size, train
+from sdrml.cli.output import tell
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -37,7 +37,9 @@ def run(arguments: list[str]) -> int:
         return int(status)
     except (KeyboardInterrupt, typer.Abort):
         return 130
-    except BrokenPipeError:  # the reader, such as head, has had enough
+    except (BrokenPipeError, SystemExit) as error:  # the reader, such as head, has had enough
+        if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
+            raise  # Typer turns a broken pipe into an exit with status 1
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
@@ -48,7 +50,7 @@ def run(arguments: list[str]) -> int:
         if not hasattr(error, "format_message"):  # Typer's usage errors have no public base class
             raise
         message, status = error.format_message(), 2
-    print(f"sdrml: {printable(' '.join(message.split()))}", file=sys.stderr)
+    tell(" ".join(message.split()))
     return status
 
 

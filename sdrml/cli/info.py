@@ -22,7 +22,8 @@ def info(
         "format_version": about["format_version"],
         "bytes": file.stat().st_size,
     }
-    figures |= {name.rstrip("_"): getattr(held, name) for name in FACTS if hasattr(held, name)} | about["notes"]
+    figures |= {name.rstrip("_"): getattr(held, name) for name in FACTS if hasattr(held, name)}
+    figures |= {name: note for name, note in about["notes"].items() if name != "fill"}
     if hasattr(held, "capacity"):
         figures["vectors"] = len(held)
     if hasattr(held, "get_params"):

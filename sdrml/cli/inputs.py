@@ -1,121 +1,98 @@
-"""Open the files that commands are given, and match data to the model that it is for."""
+"""Open the data that commands are given, and go through it in batches."""
 
-import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sdrml._core.checks import rows_from
 from sdrml._core.terminal import progress
 from sdrml.cli.options import given
+from sdrml.cli.output import counted, tell
 
-BATCH_CELLS = 1 << 23
+if TYPE_CHECKING:
+    from sdrml.datasets.options import Options
+    from sdrml.datasets.reader import Part, Reader
+
+Result = TypeVar("Result")
+
+BATCH_CELLS, MIN_BATCH_ROWS, MAX_BATCH_ROWS = 1 << 23, 16, 20_000
 
 
-def csv_options(label: str | None, header: bool | None, decimal: str | None, encoding: str | None) -> dict[str, Any]:
-    options = given(header=header, decimal=decimal, encoding=encoding)
-    if label is not None:
-        position = int(label) if label.removeprefix("-").isdecimal() else label
-        options["label"] = {"none": None, "first": 0, "last": -1}.get(label, position)
-    return options
+def reading_options(label: str | None, **options: Any) -> "Options":
+    """The reader's options, from those of a command."""
+    from sdrml.datasets.options import Options
+
+    if label is None:
+        return Options(**given(**options))
+    position = int(label) if label.removeprefix("-").isdecimal() else label
+    return Options(label={"none": None, "first": 0, "last": -1}.get(label, position), **given(**options))
 
 
 def is_split(path: Path) -> bool:
     """Whether a path holds both a training and a test set."""
-    if path.suffix.lower() == ".npz" and zipfile.is_zipfile(path):
+    if path.suffix.lower() == ".npz" and path.is_file() and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return "x_train.npy" in map(str.lower, archive.namelist())
     return path.is_dir()
 
 
-def read_ranking(path: Path, options: dict[str, Any], n_features: int | None = None) -> Any:
-    from sdrml.datasets import read_letor
+def read_labelled(reader: "Reader") -> "Part":
+    """All samples, which must have labels, and for ranking qids."""
+    from sdrml.datasets import ReadError
+    from sdrml.datasets.options import Purpose
 
-    return read_letor(
-        path, n_features, **{name: options[name] for name in ("encoding", "zero_based") if name in options}
-    )
-
-
-def read_for(path: Path, notes: dict[str, Any], n_features: int, options: dict[str, Any]) -> Any:
-    """Samples with the columns that a model was trained on, in their order. Of a split, the test set."""
-    from sdrml.datasets import ReadError, read_samples, read_split
-
-    if is_split(path):
-        data = read_split(path)[1]
-    else:
-        expected = given(n_features=n_features, columns=notes.get("feature_names"), likely_label=notes.get("label"))
-        data = read_samples(path, **expected | options)
-    if data.X.shape[1] != n_features:
-        raise ReadError(path, f"it has {data.X.shape[1]} features, but the model takes {n_features}")
-    return data
-
-
-def require_labels(path: Path, data: Any) -> None:
+    data = reader.read()
     if data.y is None:
-        raise ValueError(
-            f"{path}: it has no labels; name a CSV file's label column with --label, or give an .npz of X and y"
-        )
-
-
-def refuse_ids(path: Path, data: Any) -> None:
-    for name in data.feature_names or []:
-        if name.lower() in ("id", "index", "row", "row_id", "sample_id"):
-            raise ValueError(
-                f"{path}: the column {name} would be a feature; add --ignore {name}, or rename it if it is one"
-            )
-
-
-def read_vectors(path: Path, options: dict[str, Any]) -> Any:
-    """A .npy file is mapped, not read. In a CSV file with no header, only a column of text is a label."""
-    from sdrml.datasets import read_samples
-    from sdrml.datasets.numpy_files import read_npy
-    from sdrml.datasets.source import as_samples
-
-    if path.suffix.lower() == ".npy":
-        array = read_npy(path, mmap=True)
-        return as_samples(path, array[None] if array.ndim == 1 else array)
-    data = read_samples(path, **given(likely_label=False) | options)
-    refuse_ids(path, data)
+        cause = "it has no labels; name a table's label column with --label, or give an .npz of X and y"
+        raise ReadError(reader.paths[0], cause)
+    if reader.purpose is Purpose.RANKING and data.qid is None:
+        raise ReadError(reader.paths[0], "it has no qids; give a LETOR file, or name a table's column with --qid")
     return data
 
 
-def open_model(path: Path) -> tuple[Any, dict[str, Any]]:
-    from sdrml.storage import describe, load
-
-    model = load(path)
-    if not hasattr(model, "predict"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a model that predicts")
-    return model, describe(path)["notes"]
-
-
-def read_input(path: Path, model: Any, notes: dict[str, Any], options: dict[str, Any]) -> Any:
-    if is_ranker(model):
-        return read_ranking(path, options | {"zero_based": notes.get("zero_based", False)}, model.n_features_in_)
-    names = getattr(model, "feature_names_in_", None)  # from a model that was fitted on a data frame
-    return read_for(
-        path, given(feature_names=None if names is None else list(names)) | notes, model.n_features_in_, options
-    )
+def id_name(reader: "Reader") -> str | None:
+    """The name for the column of ids in an output, if the input has one."""
+    column = reader.roles.id if reader.roles else None
+    if column is None:
+        return None
+    earlier = reader.schema.id if reader.schema else None
+    return column.name or (earlier if isinstance(earlier, str) else "id")
 
 
-def is_ranker(model: Any) -> bool:
-    return hasattr(model, "rank")
+def tell_left_out(reader: "Reader", n_zero_rows: int = 0) -> None:
+    if reader.left_out:
+        tell(f"left out {', '.join(reader.left_out)}")
+    if n_zero_rows:
+        tell(f"{counted(n_zero_rows, 'row')} of zeros, which cannot match any other")
 
 
-def predictions(model: Any, X: Any) -> Any:
+def with_direction(X: Any) -> tuple[Any, Any]:
+    """The rows that are not all zeros, which have no cosine with anything, and their positions."""
     import numpy as np
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")  # the reader has matched them
-        return np.concatenate(list(in_batches("Predicting", X, lambda batch, start: model.predict(batch))))
+    from sdrml._core.matrix import as_matrix
+
+    X = X if isinstance(X, np.ndarray) else X.toarray()
+    doubtful = np.flatnonzero(X[:, 0] == 0)  # only these need a second look
+    zeros = doubtful[~X[doubtful].any(axis=1)]
+    if not len(zeros):
+        return X, np.arange(len(X))
+    rows = np.delete(np.arange(len(X)), zeros)
+    return as_matrix(X, None)[rows], rows  # checked whole, so that an error names the right row
 
 
-def in_batches(description: str, X: Any, task: Callable[[Any, int], Any]) -> Iterator[Any]:
-    """Yield `task(batch, its first row)` under a progress bar. An error names the row of the whole file."""
-    step = min(max(BATCH_CELLS // X.shape[1], 16), 20_000)
-    with progress(description, X.shape[0], X.shape[0] > step) as advance:
-        for start in range(0, X.shape[0], step):
-            with rows_from(start):
-                result = task(X[start : start + step], start)
-            yield result
-            advance(step)
+def in_batches(description: str, parts: Iterable["Part"], task: Callable[["Part", int], Result]) -> Iterator[Result]:
+    """Yield `task(batch, its first row)` under a progress bar. An error names the row of the whole input."""
+    n_rows = sum(map(len, parts)) if isinstance(parts, Sequence) else None
+    first_row = 0
+    with progress(description, n_rows, n_rows is None or n_rows > MAX_BATCH_ROWS) as advance:
+        for part in parts:
+            step = min(max(BATCH_CELLS // max(part.X.shape[1], 1), MIN_BATCH_ROWS), MAX_BATCH_ROWS)
+            for start in range(0, len(part), step):
+                batch = part.take(slice(start, start + step))
+                with rows_from(first_row):
+                    result = task(batch, first_row)
+                yield result
+                first_row += len(batch)
+                advance(len(batch))

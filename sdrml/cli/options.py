@@ -11,12 +11,32 @@ Threads = Annotated[int | None, Option(help="Threads to use; by default every co
 Seed = Annotated[int | None, Option(help="Seed for all that is random.")]
 ModelFile = Annotated[Path, Argument(metavar="FILE", help="A model that `train` saved.")]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="CSV, IDX file or folder, .npy, .npz, bitmaps; LETOR for ranknet.")
+    list[Path],
+    Argument(
+        metavar="DATA...",
+        help="CSV, Parquet, JSON Lines, libsvm, LETOR, IDX file or folder, .npy, .npz or bitmaps; - is stdin.",
+    ),
 ]
-Vectors = Annotated[Path, Argument(metavar="VECTORS", help="A vector per row: .npy, .npz, CSV or IDX.")]
+Vectors = Annotated[
+    list[Path],
+    Argument(
+        metavar="VECTORS...",
+        help="A vector per row: .npy, .npz, .fvecs, word vectors, CSV, Parquet, JSON Lines or IDX; - is stdin.",
+    ),
+]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of to stdout.")]
-LabelColumn = Annotated[str | None, Option(help="CSV: the label column's name or position from 0, `last`, or `none`.")]
-Ignore = Annotated[list[str] | None, Option(metavar="NAME", help="CSV: a column to leave out; may be repeated.")]
+LabelColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="The label column: a name, a position from 0, `last`, or `none`.")
+]
+IdColumn = Annotated[
+    str | None, Option("--id", metavar="COLUMN", help="A key that is carried to the output, and is no feature.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out; may be repeated.")]
+Feature = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A feature, although it looks like an id; may be repeated.")
+]
+QidColumn = Annotated[str | None, Option(metavar="COLUMN", help="ranknet: a table's column of query ids.")]
+Quotes = Annotated[bool, Option("--quotes/--no-quotes", help="CSV: whether quotes enclose cells, or are plain text.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="CSV: whether the first row holds names.")]
 Decimal = Annotated[str | None, Option(help="CSV: the decimal mark, if it is ambiguous.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files, if not UTF-8.")]

@@ -1,18 +1,39 @@
+import dataclasses
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
+from sdrml._core.terminal import printable, progress
 from sdrml.cli import inputs
 from sdrml.cli.evaluate import assess
-from sdrml.cli.options import Data, Decimal, Encoding, Header, Ignore, Json, LabelColumn, Plot, Seed, Threads, given
-from sdrml.cli.output import check_outputs, show
+from sdrml.cli.options import (
+    Data,
+    Decimal,
+    Encoding,
+    Feature,
+    Header,
+    IdColumn,
+    Ignore,
+    Json,
+    LabelColumn,
+    Plot,
+    QidColumn,
+    Quotes,
+    Seed,
+    Threads,
+    given,
+)
+from sdrml.cli.output import check_binary_output, check_outputs, counted, save_and_show, show
+from sdrml.cli.predictor import count_blanks
+from sdrml.cli.training import Recipe, check_classes, cross_validate
 
 CLASSES = {
     "memory": "MemoryClassifier", "mlp": "MLPClassifier", "naive-bayes": "NaiveBayes", "perceptron": "Perceptron",
     "sdr": "SDRClassifier", "ranknet": "RankNet",
 }  # fmt: skip
+REGRESSORS = {"mlp": "MLPRegressor"}
 Model = StrEnum("Model", {name: name for name in CLASSES})  # type: ignore[misc]
 Encoder = StrEnum("Encoder", {name: name for name in ("flyhash", "pooler")})  # type: ignore[misc]
 FLAGS = {"hidden_layer_sizes": "hidden", "n_neighbors": "neighbors"}  # where an option's name is not the parameter's
@@ -21,8 +42,12 @@ FLAGS = {"hidden_layer_sizes": "hidden", "n_neighbors": "neighbors"}  # where an
 def train(
     model: Annotated[Model, Argument(metavar="MODEL", help=f"One of {', '.join(CLASSES)}.")],
     data: Data,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to save the model.")],
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Where to save the model.")] = None,
     test: Annotated[Path | None, Option(metavar="DATA", help="Score on this; a split brings its own.")] = None,
+    cv: Annotated[int | None, Option(metavar="N", help="Cross-validate in N folds; -o is then optional.")] = None,
+    regression: Annotated[
+        bool | None, Option("--regression/--classes", help="Whether the labels are quantities (mlp only) or classes.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="mlp, perceptron, sdr, ranknet.")] = None,
     learning_rate: Annotated[float | None, Option(help="mlp, perceptron, sdr, ranknet.")] = None,
     hidden: Annotated[str | None, Option(help="mlp, ranknet: layer widths, such as 200,100.")] = None,
@@ -32,7 +57,7 @@ def train(
     validation_fraction: Annotated[float | None, Option(help="mlp: hold out this share, and stop early.")] = None,
     validation: Annotated[Path | None, Option(metavar="DATA", help="ranknet: keep the epoch best on this.")] = None,
     lambdarank: Annotated[bool | None, Option("--lambdarank", help="ranknet: weight pairs by NDCG.")] = None,
-    zero_based: Annotated[bool | None, Option("--zero-based", help="ranknet: features start at 0.")] = None,
+    zero_based: Annotated[bool | None, Option("--zero-based", help="libsvm, LETOR: features start at 0.")] = None,
     neighbors: Annotated[int | None, Option(help="memory: how many neighbours vote.")] = None,
     rescore: Annotated[bool | None, Option(help="memory: re-rank by exact distance.")] = None,
     alpha: Annotated[float | None, Option(help="naive-bayes: smoothing.")] = None,
@@ -41,9 +66,16 @@ def train(
     sdr_size: Annotated[int | None, Option(help="sdr: the fly hash's bits.")] = None,
     sdr_len: Annotated[int | None, Option(help="sdr: the fly hash's ON bits.")] = None,
     label: LabelColumn = None,
+    id_column: IdColumn = None,
+    qid: QidColumn = None,
     ignore: Ignore = None,
+    feature: Feature = None,
+    category: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column whose numbers are categories; may be repeated.")
+    ] = None,
     header: Header = None,
     decimal: Decimal = None,
+    quotes: Quotes = True,
     encoding: Encoding = None,
     seed: Seed = None,
     threads: Threads = None,
@@ -53,80 +85,120 @@ def train(
     """Train a model and save it. --plot draws its learning curve, or else a confusion matrix."""
     import time
 
-    from sdrml._core.terminal import progress
-    from sdrml.storage import save
+    from sdrml.datasets.columns import Schema
+    from sdrml.datasets.options import Purpose
+    from sdrml.datasets.reader import Reader
 
-    check_outputs([output], [data, test, validation], plot)
-    _refuse(model, {} if model == "ranknet" else given(validation=validation, zero_based=zero_based))
+    if output is None and cv is None:
+        raise BadParameter("give -o FILE to save the model, or --cv N only to score it")
+    check_outputs([output], [*data, test, validation], plot)
+    check_binary_output(output)
+    _refuse(model, {} if model == "ranknet" else given(validation=validation, qid=qid))
     _refuse(model, {} if model == "sdr" else given(encoder=encoder, sdr_size=sdr_size, sdr_len=sdr_len))
+    _refuse(model, {"regression": True} if regression and model not in REGRESSORS else {})
+    purpose = Purpose.RANKING if model == "ranknet" else Purpose.VALUES if regression else Purpose.CLASSES
     settings = given(
         epochs=epochs, learning_rate=learning_rate, hidden_layer_sizes=_widths(hidden), optimizer=optimizer,
         batch_size=batch_size, dropout=dropout, validation_fraction=validation_fraction, lambdarank=lambdarank,
         n_neighbors=neighbors, rescore=rescore, alpha=alpha, threshold=threshold,
     )  # fmt: skip
     common = given(random_state=seed, n_threads=threads, progress=True)
-    estimator = learner = _build(CLASSES[model], model, settings, common)
-    options = inputs.csv_options(label, header, decimal, encoding)
+    steps = [_build((REGRESSORS if regression else CLASSES)[model], model, settings, common)]
+    options = inputs.reading_options(
+        label, id_column=id_column, qid=qid, ignore=ignore, features=feature, categories=category, header=header,
+        decimal=decimal, quotes=quotes, encoding=encoding, zero_based=zero_based, n_threads=threads,
+    )  # fmt: skip
     with progress("Reading", None, True):
-        training, testing, notes = _read(model, data, options | given(ignore=ignore, zero_based=zero_based))
+        reader, training, testing = _read(data, options, purpose)
     if model == "sdr":
-        from sklearn.pipeline import make_pipeline
+        shape = reader.image_shape if encoder == "pooler" else None
+        coding = given(sdr_size=sdr_size, sdr_len=sdr_len, input_shape=shape)
+        steps.insert(0, _build("SpatialPooler" if encoder == "pooler" else "FlyHash", encoder or model, coding, common))
+    figures, lines = _describe(model, reader, training)
+    if purpose is Purpose.CLASSES:
+        check_classes(training.y, reader.roles.label.title if reader.roles else "the label", regression is False)
+    if threshold is not None:
+        _check_threshold(threshold, training)
 
-        coding = given(
-            sdr_size=sdr_size, sdr_len=sdr_len, input_shape=training.image_shape if encoder == "pooler" else None
-        )
-        first = _build("SpatialPooler" if encoder == "pooler" else "FlyHash", encoder or model, coding, common)
-        estimator = make_pipeline(first, learner)
+    # The other sets are read before the long wait, so that a mistake in one shows at once.
+    later = dataclasses.replace(options, n_features=figures["features"], features=(), categories=())
+    if reader.roles:  # they may lack the columns that the model does not need
+        later = dataclasses.replace(later, id_column=None, ignore=())
+    schema = reader.schema or Schema()
+    testing = inputs.read_labelled(Reader([test], later, purpose, schema)) if test else testing
+    valid = inputs.read_labelled(Reader([validation], later, purpose, schema)) if validation else None
 
-    width, extras = training.X.shape[1], {}
-    if model == "ranknet":
-        options |= notes
-        testing = test and inputs.read_ranking(test, options, width)
-        valid = validation and inputs.read_ranking(validation, options, width)
-        extras = {"qid": training.qid, "validation": valid and (valid.X, valid.y, valid.qid)}
-    elif test:
-        inputs.require_labels(test, testing := inputs.read_for(test, notes, width, options))
-    if model == "memory":
-        training.X.setflags(write=False)  # so that the model keeps it with no copy
+    # A threshold is in the user's own units, so then the numbers keep them.
+    recipe = Recipe(steps, schema.as_notes() | given(zero_based=zero_based), reader.roles, scale=threshold is None)
+    if cv is not None:
+        figures["cv"], text = cross_validate(recipe, training, cv, seed or 0, purpose is Purpose.CLASSES)
+        lines.append(text)
+    if not (output or testing or plot):
+        show(figures, as_json, "\n".join(lines))
+        return
     start = time.perf_counter()
-    with progress("Training", None, not hasattr(learner, "progress")):
-        estimator.fit(training.X, training.y, **extras)
-    figures = {
-        "model": str(model),
-        "samples": len(training.y),
-        "features": width,
-        "seconds": time.perf_counter() - start,
-    }
-    if model == "naive-bayes" and training.X.min() > learner.threshold:
-        raise ValueError(f"every value is above {learner.threshold:g}, so there is nothing to learn; set --threshold")
-    _prepare_for_saving(estimator, notes.get("feature_names"))
-    save(estimator, output, notes)
+    predictor = recipe.fit(training, valid)
+    figures["seconds"] = time.perf_counter() - start
+    summary = f"Trained {model} on {len(training):,} samples of {figures['features']:,} features"
+    summary += f" in {figures['seconds']:.2f} s"
+    if purpose is Purpose.CLASSES:
+        summary += f"; {len(predictor.learner.classes_):,} classes"
 
-    has_curve = hasattr(learner, "history_")
+    has_curve = hasattr(predictor.learner, "history_")
+    if testing:
+        figures["test"], text = assess(predictor, testing, None if has_curve else plot)
+        lines.append(text)
     if plot and has_curve:
         from sdrml.plots import plot_history
 
-        plot_history(learner.history_, plot)
-    scores: dict[str, Any] = {}
-    text = ""
-    if testing or (plot and not has_curve):
-        scores, text = assess(estimator, testing or training, None if has_curve else plot)
-    summary = f"Trained {model} on {len(training.y):,} samples of {width:,} features in {figures['seconds']:.2f} s"
-    if model != "ranknet":
-        summary += f"; {len(learner.classes_):,} classes"
-    show(figures | ({"test": scores} if testing else {}), as_json, summary + f"\n{text}" * bool(testing))
+        plot_history(predictor.learner.history_, plot)
+    elif plot and not testing:
+        assess(predictor, training, plot)
+    _prepare_for_saving(predictor.model, schema.feature_names)
+    save_and_show(predictor.model, predictor.notes, output, figures, as_json, "\n".join([summary, *lines]))
 
 
-def _read(model: str, path: Path, options: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
-    """The training set, the test set if it comes with one, and what a later command must know of the columns."""
-    from sdrml.datasets import read_samples, read_split
+def _read(paths: list[Path], options: Any, purpose: Any) -> tuple[Any, Any, Any]:
+    """The reader, the training set, and the test set if it comes with one."""
+    from sdrml.datasets import read_split
+    from sdrml.datasets.options import Purpose
+    from sdrml.datasets.reader import Part, Reader
 
-    if model == "ranknet":
-        return inputs.read_ranking(path, options), None, given(zero_based=options.get("zero_based"))
-    training, testing = read_split(path) if inputs.is_split(path) else (read_samples(path, **options), None)
-    inputs.require_labels(path, training)
-    inputs.refuse_ids(path, training)
-    return training, testing, given(feature_names=training.feature_names, label=training.label_column)
+    reader = Reader(paths, options, purpose)
+    splits = [path for path in paths if inputs.is_split(path)]
+    if not splits:
+        return reader, inputs.read_labelled(reader), None
+    if len(paths) > 1 or purpose is Purpose.RANKING:
+        raise ValueError(f"{splits[0]} holds a training and a test set, so it must come alone, and has no qids")
+    training, testing = read_split(splits[0])
+    reader.image_shape = training.image_shape
+    return reader, Part(training.X, training.y), Part(testing.X, testing.y)
+
+
+def _describe(model: str, reader: Any, training: Any) -> tuple[dict[str, Any], list[str]]:
+    """Figures on the training set, and lines that say what became of a table's columns."""
+    n_features = training.X.shape[1] + len(training.texts)
+    figures: dict[str, Any] = {"model": str(model), "samples": len(training), "features": n_features}
+    if (roles := reader.roles) is None:
+        return figures, []
+    categories = roles.of_kind("text")
+    figures |= {"label": roles.label.key, "id": roles.id and roles.id.key, "left_out": reader.left_out}
+    figures |= {"categories": [column.key for column in categories], "filled": count_blanks(training)}
+    facts = {
+        "Label": [roles.label.title],
+        "Id": [roles.id.title] if roles.id else [],
+        "Categories": [column.name or column.title for column in categories],
+        "Left out": reader.left_out,
+        "Filled": [counted(figures["filled"], "empty cell")] if figures["filled"] else [],
+    }
+    return figures, [printable(f"{name}: {', '.join(words)}") for name, words in facts.items() if words]
+
+
+def _check_threshold(threshold: float, training: Any) -> None:
+    if training.texts and not 0 <= threshold < 1:
+        raise ValueError(f"--threshold {threshold:g} would hide the categories, which are 0 or 1; leave it out")
+    if not training.texts and training.X.min() > threshold:
+        raise ValueError(f"every value is above --threshold {threshold:g}, so there is nothing to learn")
 
 
 def _prepare_for_saving(estimator: Any, names: list[str] | None) -> None:
@@ -136,7 +208,7 @@ def _prepare_for_saving(estimator: Any, names: list[str] | None) -> None:
     steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
     for step in steps:
         step.set_params(n_threads=None, **{"progress": False} if hasattr(step, "progress") else {})
-    if names:
+    if names and len(names) == steps[0].n_features_in_:  # a column of vectors has one name for many features
         steps[0].feature_names_in_ = np.array(names, object)
 
 

@@ -18,7 +18,9 @@ AMOUNT = re.compile(
     r"\s?[%$€£¥]?[-)]?|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
-VECTOR = re.compile(r"[\[({]\s*[-+]?\.?[0-9][-+0-9.eE]*+[,\s][-+0-9.eE,\s]*+[\])}]|([-+0-9.eE]++[,\s]++){7,}[-+0-9.eE]+")
+VECTOR = re.compile(
+    r"[\[({]\s*[-+]?\.?[0-9][-+0-9.eE]*+[,\s][-+0-9.eE,\s]*+[\])}]|([-+0-9.eE]++[,\s]++){7,}[-+0-9.eE]+"
+)
 ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|uuid|guid)|id[ _.-].*|index|key|row|row[ _.]?(id|names?|number|num|no)"
     r"|(user|item|doc|movie|product|customer|passenger|image|sample|order|patient|q)id)|.*[a-z0-9](Id|ID)"

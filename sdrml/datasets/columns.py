@@ -272,4 +272,6 @@ def _as_placed_before(
 def _looks_like_an_id(table: "Table", column: Column, purpose: Purpose) -> ReadError:
     options = [spelled(purpose, option, column.key) for option in ("id", "ignore", "feature")]
     advice = f"give {options[0]} to carry it along, {options[1]} to leave it out, or {options[2]} if it is a feature"
-    return ReadError(table.path, f"{column.title} looks like an id, with values such as {listed(column.sample[:2])}; {advice}")
+    return ReadError(
+        table.path, f"{column.title} looks like an id, with values such as {listed(column.sample[:2])}; {advice}"
+    )

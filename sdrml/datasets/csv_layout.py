@@ -93,9 +93,8 @@ def find_layout(path: StrPath, text: str, header: bool | None, quotes: bool, nam
     first, *below = rows[len(titles) :]
     data = [row.cells for row in below if len(row.cells) == width][:n_sampled]
     given = first.cells
-    if len(given) == width - 1 and data and all(cells[-1] for cells in data):
-        if len({cells[0] for cells in data}) == len(data) and all(map(is_word, given)):
-            given = ["", *given]  # R writes no name above its row labels
+    if len(given) == width - 1 and all(map(is_word, given)) and _starts_with_row_labels(data):
+        given = ["", *given]  # R writes no name above its row labels
     if header is None:
         header = _is_header(path, Row(first.line, given), data, names)
     if not header:
@@ -151,10 +150,15 @@ def _dialect(text: str, quotes: bool) -> tuple[Dialect, int]:
         if 2 * widths.total() <= len(rows):
             continue
         n_rows, width = max((n_rows, width) for width, n_rows in widths.items())
-        is_prose = delimiter == " " and n_rows < len(rows) - 1 and not any(map(is_number, rows[-1][-2:]))
-        if n_rows / len(rows) > best_share and not is_prose:
+        if n_rows / len(rows) > best_share and not (delimiter == " " and n_rows < len(rows) and _is_prose(text, rows)):
             best, best_width, best_share = Dialect(delimiter, quotes), width, n_rows / len(rows)
     return best, best_width
+
+
+def _is_prose(text: str, rows: list[list[str]]) -> bool:
+    """Whether rows that were cut at spaces are sentences: few of their words are numbers, and no name is quoted."""
+    words = [cell for cells in rows for cell in cells[:SNIFFED_ROWS]]
+    return 3 * sum(map(is_number, words)) < len(words) and not re.match(r'"[^"]*" +"', text)
 
 
 def _word_vectors(path: StrPath, text: str, dialect: Dialect) -> Layout | None:
@@ -167,9 +171,9 @@ def _word_vectors(path: StrPath, text: str, dialect: Dialect) -> Layout | None:
     plain = Dialect(" ", quotes=False)
     rows = list(itertools.islice(plain.rows(text), SNIFFED_ROWS))
     counts, n_promised = rows[0].cells, None
-    if len(counts) == 2 and all(re.fullmatch("[0-9]{1,18}", count) for count in counts) and len(rows) > 1:
-        if len(rows[1].cells) == int(counts[1]) + 1 > 2:
-            n_promised, rows = int(counts[0]), rows[1:]
+    are_counts = len(counts) == 2 and all(re.fullmatch("[0-9]{1,18}", count) for count in counts)
+    if are_counts and len(rows) > 1 and len(rows[1].cells) == int(counts[1]) + 1 > 2:
+        n_promised, rows = int(counts[0]), rows[1:]
     width = len(rows[0].cells)
     sample_size(path, width)
     data = [row.cells for row in rows if len(row.cells) == width]
@@ -182,6 +186,11 @@ def _word_vectors(path: StrPath, text: str, dialect: Dialect) -> Layout | None:
             return None
     columns[0].declared = "text"
     return Layout(plain, rows[0].line, columns, width, n_promised, has_words=True)
+
+
+def _starts_with_row_labels(data: list[list[str]]) -> bool:
+    """Whether the cell that rows have beyond the header is their first, and not an empty one at their end."""
+    return any(cells[-1] for cells in data) and len({cells[0] for cells in data}) == len(data)
 
 
 def _is_title(cells: list[str], width: int, n_filled: int) -> bool:
@@ -200,13 +209,17 @@ def _is_header(path: StrPath, first: Row, data: list[list[str]], names: Collecti
         return 2 * sum(map(is_word, cells)) > len(cells)
     columns = _columns([*cells, *[""] * len(data[0])][: len(data[0])], data[:SNIFFED_ROWS])
     numeric = [column for column in columns if column.kind in ("number", "vector")]
-    n_words = sum(is_word(str(column.name)) and Column(0, None, [str(column.name)]).kind == "text" for column in numeric)
-    if 2 * n_words > len(numeric):  # words above numbers
+    n_words = sum(
+        is_word(str(column.name)) and Column(0, None, [str(column.name)]).kind == "text" for column in numeric
+    )
+    if 2 * n_words > sum(bool(column.name) for column in numeric):  # words above numbers
         return True
 
     # A name does not come again in its column, as a category does.
     categories = [column for column in columns if column.kind == "text" and column.repeats]
-    unseen = [str(c.name) for c in categories if is_word(str(c.name)) and all(c.name != row[c.position] for row in data)]
+    unseen = [
+        str(c.name) for c in categories if is_word(str(c.name)) and all(c.name != row[c.position] for row in data)
+    ]
     if not numeric:
         return 2 * len(unseen) > len(categories) if categories else all(map(is_word, cells))
 

@@ -140,7 +140,7 @@ class CsvTable(Table):
         table = csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)),
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
-            csv.ParseOptions(self._delimiter, '"' if self.layout.dialect.quotes else False),
+            csv.ParseOptions(delimiter=self._delimiter, quote_char='"' if self.layout.dialect.quotes else False),
             csv.ConvertOptions(column_types=types, null_values=BLANKS, decimal_point=decimal, check_utf8=False),
         )
         if table.num_rows != len(lines):

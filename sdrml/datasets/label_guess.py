@@ -80,7 +80,7 @@ def _beside_image(columns: Sequence[Column]) -> Column | None:
     ends = [column for column in ends if column.is_whole]
     if len(ends) < 2:
         return ends[0] if ends and not (ends[0].is_id and len(ends[0].counts) > 10) else None
-    few, many = sorted(ends, key=lambda column: len(column.counts))
+    few, many = sorted(ends, key=lambda column: (len(column.counts), _largest(column)))
     n_rows = len(few.sample)
     if _largest(few) < 100 < _largest(many) and few.repeats and len(few.counts) > 1:  # `many` has shades of grey
         return few

@@ -29,7 +29,7 @@ NUMBER_LABELS = (Purpose.VALUES, Purpose.RANKING)
 
 @dataclass
 class Part:
-    """Consecutive samples. X has the features that are numbers or vectors, and `texts` an Arrow array for each other."""
+    """Consecutive samples. X has the numbers and vectors, and `texts` an Arrow array for each feature of text."""
 
     X: Any
     y: Any = None  # in a stream, the classes of a table are still `LabelCells`
@@ -97,7 +97,9 @@ class Reader:
         for path in paths:
             if os.path.isdir(path):
                 if self.purpose is Purpose.SAMPLES:
-                    raise ReadError(path, "it is a folder; name a file in it, or use read_split for a folder of IDX files")
+                    raise ReadError(
+                        path, "it is a folder; name a file in it, or use read_split for a folder of IDX files"
+                    )
                 path = find_split(path)[1]
             with Source(path) as source:
                 found = format_of(source, self.options.encoding)

@@ -197,4 +197,6 @@ def open_table(
         found = format_of(source, encoding)
         if found not in TABLES:
             raise ReadError(path, f"its format is {found}, but a table is CSV, Parquet or JSON Lines")
-        yield table_of(source, found, Options(header=header, quotes=quotes, encoding=encoding, n_threads=n_threads), names)
+        yield table_of(
+            source, found, Options(header=header, quotes=quotes, encoding=encoding, n_threads=n_threads), names
+        )

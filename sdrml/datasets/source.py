@@ -16,8 +16,8 @@ from typing import IO, Any, Self
 import numpy as np
 
 from sdrml._core.checks import format_bytes
-from sdrml._core.machine import machine_memory
 from sdrml._core.files import StrPath
+from sdrml._core.machine import machine_memory
 
 Paths = StrPath | Sequence[StrPath]
 

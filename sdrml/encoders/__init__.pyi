@@ -1,2 +1,3 @@
 from .flyhash import FlyHash as FlyHash
+from .preparer import TablePreparer as TablePreparer
 from .spatial_pooler import SpatialPooler as SpatialPooler

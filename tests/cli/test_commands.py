@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -10,19 +9,6 @@ import pytest
 
 import sdrml
 from sdrml.cli import run
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def call(line, status=0):
-        assert run(line.split()) == status
-        out, error = capsys.readouterr()
-        assert error.count("\n") == bool(status)
-        return error or (json.loads(out) if "--json" in line else out)
-
-    return call
 
 
 @pytest.fixture
@@ -81,7 +67,7 @@ def test_index_search_dedup(cli, rng):
     assert cli("index a.npy -o memory --keys keys --json")["vectors"] == 30
     assert cli("search memory q.csv --min-similarity 0.9 --plot a.png").splitlines()[1:] == ["0,1,doc 7,1.0", "1,,,"]
     np.save("b.npy", X[[0, 1, 0, 2, 1]] * [[1], [1], [1], [0], [1]])
-    assert [row["duplicate_of"] for row in cli("dedup b.npy --json")] == [None, None, 0, None, 1]
+    assert [row["duplicate_of"] for row in cli("dedup b.npy --json", told="1 row of zeros")] == [None, None, 0, None, 1]
 
 
 def test_an_error_midway_names_the_files_row_and_leaves_no_output(cli, rng, monkeypatch):

@@ -1,12 +1,15 @@
+import csv
 import gzip
+import io
+import re
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sdrml.datasets import ReadError, read_samples
-from sdrml_ext import pixels
+from sdrml.datasets import ReadError, open_table, read_samples
+from sdrml_ext import pixels, records
 
 CELLS = ["0", "7", "007", "255"] * 6 + ["256", "4294967297", "", "-1", "1.0", " 1", '"1"', "é"]
 PLAIN = "5,0,255,3\n0,7,0,9\n4,1,2,0\n"
@@ -41,7 +44,10 @@ def read(tmp_path):
         PLAIN.replace(",", ",0;"),
         PLAIN.replace(",", ".0,"),
         PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("\n", ",\n", 1),
+        PLAIN.replace("\n", ",\n", 2),
         PLAIN.replace("\n", "\r"),
+        PLAIN.replace("\n", "\r\r\n"),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         "\n" + PLAIN.replace("\n", "\n,,,\n\n  \n"),
         '"label","a\nb","c,d","e"\n"5","0","255","3"\n"0","7","0","9"\n"4","1","2","0"\n',
@@ -52,7 +58,7 @@ def read(tmp_path):
     ],
 )
 def test_forms_of_one_table(read, text):
-    data = read(text)
+    data = read(text, "auto" if re.search("label|class", str(text), re.IGNORECASE) else 0)
     assert (data.X.tolist(), data.X.dtype, data.y.tolist(), data.y.dtype) == (X, np.uint8, [5, 0, 4], np.int64)
 
 
@@ -64,7 +70,7 @@ def test_labels_stay_the_users_own(read):
     assert read("label,a\n1.1,1\n1.10,2\n").y.tolist() == ["1.1", "1.10"]
     assert read("label,a\n1st,1\n2nd,2\nother,3\n").y.tolist() == ["1st", "2nd", "other"]
     assert read("1.10e+01,0.5\n2.00e+00,0.7\n").y.tolist() == [11, 2]
-    assert read("2E+00,5\n0E+00,7\n").y.tolist() == [2, 0]
+    assert read("2E+00,5\n0E+00,7\n", 0).y.tolist() == [2, 0]
     assert read("\ufeffa,1,2\na,3,4\nb,5,6\n", encoding="utf-8").y.tolist() == ["a", "a", "b"]
     assert read("a,label\n1,\n2,\n").y is None
     assert read("label,a\n007,1\n7,2\n").y.tolist() == ["007", "7"]
@@ -90,21 +96,21 @@ def test_columns_by_name(read):
 @given(st.lists(st.lists(st.sampled_from(CELLS), min_size=3, max_size=3), min_size=1, max_size=3))
 def test_the_byte_parser_agrees_with_python_or_declines(rows):
     text = "".join(",".join(row) + "\n" for row in rows).encode()
-    found = pixels.parse(text, ord(","), np.array([1, -1, 0], np.int32), 1)
+    found = pixels.parse(text, len(rows), ord(","), np.array([1, -1, 0], np.int32))
     plain = all(cell.isdecimal() and int(cell) < 256 for row in rows for cell in row[::2]) and b'"' not in text
     assert (found is not None) == plain
     if plain:
         assert found[0].tolist() == [[int(row[2]), int(row[0])] for row in rows]
-        assert [text[start:stop].decode() for start, stop in found[1]] == [row[1] for row in rows]
+        assert found[1].tobytes().decode() == "".join(f"{row[1]},\n" for row in rows)
 
 
 def test_decimal_commas_and_late_floats(read, monkeypatch):
     assert read("label;a\n1;-0,5\n2;1,25e3\n").X.tolist() == [[-0.5], [1250]]
     assert read("label;a\n1;1,250\n", decimal=",").X.tolist() == [[1.25]]
     monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", 100)
-    assert read(PLAIN * 500 + "1,2,300.5,-4\n").X[-2:].tolist() == [[1, 2, 0], [2, 300.5, -4]]
+    assert read(PLAIN * 500 + "1,2,300.5,-4\n", 0).X[-2:].tolist() == [[1, 2, 0], [2, 300.5, -4]]
     with pytest.raises(ReadError, match="line 1501: column 3"):
-        read(PLAIN * 500 + "1,2,x,4\n")
+        read(PLAIN * 500 + "1,2,x,4\n", 0)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +131,12 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
         ("400,410,species\n" + ".5,.6,a\n.7,.8,b\n" * 3, "column name or a label"),
         ("1,NA,NA\n0,2,3\n1,4,5\n", "line 1: column 2 has 'NA'"),
         ("cat,,\ndog,2,3\ncat,4,5\n", "line 1"),
-        ("7,0.31,True\n8,0.5,False\n", "first column or the last"),
+        (PLAIN + '1,2,3,"4\n1,2,3,4\n', "line 4: .*quote.*never closed"),
+        (PLAIN + '"1,2,3,4\n1,2,3,4\n"1,2,3,4\n', "line 4: .*quote.*on line 6"),
+        ('label,a\n"x,1\ny",2\nx,3\n', "line 2: .*several lines"),
+        (PLAIN + "1,2,3,4\r1,2,3,4\n", "line 4: .*carriage return"),
+        ("label,a\n1,$5\n2,$7\n", r"line 2: column 2 \(a\) has '\$5'"),
+        *((PLAIN + f"{mark},1,2,3\n" * 5, "line 4: column 1 has '.*' among") for mark in ("NA", "nan", "NULL", "?")),
         ("label,a\n1,0x10\n1,2\n1,3\n", "line 2: column 2"),
         ("label,a\n", "no rows"),
         ("\n\n", "empty"),
@@ -136,11 +147,66 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
 )
 def test_errors_name_the_file_the_line_and_the_cause(read, text, message):
     with pytest.raises(ReadError, match="data.csv.*" + message):
-        read(text)
+        read(text, "auto" if "label" in str(text) else 0)
 
 
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr("sdrml.datasets.source.machine_memory", lambda: 2000)
-    for content in (PLAIN * 99, gzip.compress(PLAIN.encode() * 99)):
+    monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", 100)
+    for content in (PLAIN * 200, gzip.compress(PLAIN.encode() * 200)):
         with pytest.raises(ReadError, match="the limit is 1,000 bytes"):
-            read(content)
+            read(content, 0)
+
+
+CELL = st.text('ab ,"\n\r\u00e9', max_size=6)
+
+
+@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=30), st.sampled_from([5, 40, 1000]))
+def test_cells_and_lines_are_those_that_were_written(tmp_path, monkeypatch, rows, block):
+    monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", block)
+    writer, lines = csv.writer(text := io.StringIO()), []
+    writer.writerow(["n", "a", "b"])
+    for n, row in enumerate(rows):
+        lines.append(text.getvalue().count("\n") + 1)
+        writer.writerow([n, *row])
+    (tmp_path / "a.csv").write_bytes(text.getvalue().encode())
+    with open_table(tmp_path / "a.csv") as table:
+        batches = list(table.batches())
+    assert [(row["a"], row["b"]) for batch in batches for row in batch.cells.to_pylist()] == rows
+    assert np.concatenate([batch.lines for batch in batches]).tolist() == lines
+
+
+def test_the_scanner_finds_rows_and_leaves_an_unfinished_one():
+    text = b'a,"two\nlines"\n,\nb,5" nail\nc,"open\n'
+    rows, n_bytes, n_lines, untidy = records.scan(text, ord(","), True)
+    assert (rows.tolist(), text[n_bytes:], n_lines, untidy) == ([[0, 14, 0], [16, 26, 3]], b'c,"open\n', 4, True)
+
+
+def test_newlines_in_many_cells_and_a_cell_of_a_megabyte(read, monkeypatch):
+    monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", 1 << 16)
+    notes = ["long, " * 200_000, *(f'note {i}\n"quoted", and more' for i in range(1, 30_000))]
+    csv.writer(text := io.StringIO()).writerows(
+        [["note", "a", "label"], *([n, i / 2, i % 2] for i, n in enumerate(notes))]
+    )
+    assert read(text.getvalue(), ignore=["note"]).X.ravel().tolist() == [i / 2 for i in range(30_000)]
+
+
+def test_quotes_may_be_plain_text(read):
+    text = 'label\ta\n"Hi" she said\t1\n"no\t2\n'
+    with pytest.raises(ReadError, match="line 2: .*--no-quotes"):
+        read(text)
+    assert read(text, quotes=False).y.tolist() == ['"Hi" she said', '"no']
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("cap,odor\n" + "x,a\nb,n\n" * 4, ["cap", "odor"]),
+        ("x,a\nb,n\n" * 4, [None, None]),
+        ("text\nthe first one\nand a second text\nthird\nthis is 4\n", ["text"]),
+    ],
+)
+def test_the_header_of_a_table_with_no_numbers(tmp_path, text, names):
+    (tmp_path / "a.csv").write_text(text)
+    with open_table(tmp_path / "a.csv") as table:
+        assert [column.name for column in table.columns] == names

@@ -1,0 +1,260 @@
+"""Turn an ordinary table, with categories, blanks and mixed units, into numbers that any model can take."""
+
+import warnings
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags, check_array
+
+from sdrml._core.catalogue import public
+from sdrml._core.checks import RowError, check_fits, check_int
+from sdrml._core.estimator import fits
+from sdrml._core.matrix import sample_rows
+from sdrml._core.scaling import Scaling
+from sdrml._core.shared import reads
+from sdrml.storage.estimators import PersistentEstimator
+from sdrml.storage.state import State
+
+KINDS = ("number", "text", "vector")
+MEDIAN_CELLS, MIN_MEDIAN_ROWS = 1 << 18, 256  # of the sample from which medians are taken
+FEW_CATEGORIES, MIN_COUNT = 20, 5  # past so many, a category needs so many rows to get a column
+
+
+@public("sdrml")
+class TablePreparer(TransformerMixin, PersistentEstimator):
+    """Fill the blanks of a table, give each category a column, and bring the numbers to a fair scale.
+
+    It takes a pandas or Arrow table, or an array of numbers. `sdrml train` puts it before the model.
+
+    - A missing number becomes its column's median. The numbers are then standardised in a way that outliers and long
+      tails cannot spoil.
+    - A column of text becomes a column of 0 and 1 for each category. A blank is a category too. One that was rare
+      or unseen in `fit` gives all zeros.
+    - A column that holds a vector in each cell is left as it is.
+
+    Parameters
+    ----------
+    scale : bool, default=True
+        False leaves the numbers in their own units.
+    max_categories : int, default=256
+        How many of a column's commonest categories are kept.
+    n_threads : int, optional
+        By default every core is used.
+
+    Attributes
+    ----------
+    kinds_ : list of str
+        For each column, "number", "text" or "vector".
+    medians_ : ndarray
+        What fills a blank, for each column of numbers.
+    categories_ : list of list of str
+        For each column of text.
+    vector_widths_ : list of int
+        For each column of vectors.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from sdrml import TablePreparer
+    >>> preparer = TablePreparer(scale=False).fit(pa.table({"age": [20, None, 40], "port": ["S", "C", "S"]}))
+    >>> preparer.get_feature_names_out().tolist()
+    ['age', 'port=C', 'port=S']
+    >>> preparer.transform(pa.table({"age": [None, 25], "port": ["C", "new"]})).tolist()
+    [[30.0, 1.0, 0.0], [25.0, 0.0, 0.0]]
+    """
+
+    _scaling: Scaling | None
+
+    def __init__(self, scale: bool = True, *, max_categories: int = 256, n_threads: int | None = None) -> None:
+        self.scale = scale
+        self.max_categories = max_categories
+        self.n_threads = n_threads
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = False, True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    @fits
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the medians, the categories and the scale from a table X. `y` is not used."""
+        max_categories = check_int("max_categories", self.max_categories, 1)
+        names, columns = _columns_of(X)
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
+        self.n_features_in_ = len(columns)
+        self.kinds_ = list(map(_kind_of, columns))
+        self.categories_ = [_commonest(cells, max_categories) for cells in self._of_kind("text", columns)]
+        self.vector_widths_ = [_vectors(cells).shape[1] for cells in self._of_kind("vector", columns)]
+        numbers = self._numbers(columns)
+        self.medians_ = medians(numbers)
+        self._scaling = None
+        if self.scale and numbers.size:
+            self._scaling = Scaling.fit(filled(numbers, self.medians_), self.n_threads, unskew=True)
+        return self
+
+    @reads
+    def transform(self, X: Any) -> np.ndarray:
+        """Return float32 rows: the numbers, then the categories, then the vectors.
+
+        Named columns may come in any order, and others may stand among them.
+        """
+        self._check_fitted()
+        names, columns = _columns_of(X)
+        if names is not None and hasattr(self, "feature_names_in_"):
+            by_name = dict(zip(names, columns, strict=True))
+            if absent := [name for name in self.feature_names_in_ if name not in by_name]:
+                raise ValueError(f"X lacks the columns {absent}, which fit had")
+            columns = [by_name[name] for name in self.feature_names_in_]
+        if len(columns) != self.n_features_in_:
+            n_wanted = self.n_features_in_
+            raise ValueError(
+                f"X has {len(columns)} features, but TablePreparer is expecting {n_wanted} features as input"
+            )
+
+        numbers = filled(self._numbers(columns), self.medians_)
+        width = len(self.medians_) + sum(map(len, self.categories_)) + sum(self.vector_widths_)
+        check_fits("the prepared table", 4 * len(numbers) * width)
+        out = np.zeros((len(numbers), width), np.float32)
+        start = numbers.shape[1]
+        out[:, :start] = self._scaling.transform(numbers, self.n_threads) if self._scaling else numbers
+        for cells, categories in zip(self._of_kind("text", columns), self.categories_, strict=True):
+            distinct, codes = _encoded(cells)
+            place_of = {category: place for place, category in enumerate(categories)}
+            places = np.array([place_of.get(text, -1) for text in distinct])[codes]
+            out[places >= 0, start + places[places >= 0]] = 1
+            start += len(categories)
+        for cells, length in zip(self._of_kind("vector", columns), self.vector_widths_, strict=True):
+            vectors = _vectors(cells)
+            if vectors.shape[1] != length:
+                raise ValueError(f"X has vectors of length {vectors.shape[1]}, but fit had length {length}")
+            out[:, start : start + length] = vectors
+            start += length
+        return out
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` gives, such as `age`, `port=S` and `embedding[0]`."""
+        self._check_fitted()
+        if input_features is None:
+            input_features = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        names = self._of_kind("number", input_features)
+        for name, categories in zip(self._of_kind("text", input_features), self.categories_, strict=True):
+            names += [f"{name}={category}" for category in categories]
+        for name, length in zip(self._of_kind("vector", input_features), self.vector_widths_, strict=True):
+            names += [f"{name}[{i}]" for i in range(length)]
+        return np.array(names, object)
+
+    def _of_kind(self, kind: str, per_column: Any) -> list[Any]:
+        return [item for item, its_kind in zip(per_column, self.kinds_, strict=True) if its_kind == kind]
+
+    def _numbers(self, columns: list[Any]) -> np.ndarray:
+        """The columns of numbers as float64, with NaN for a blank."""
+        positions = self._of_kind("number", range(len(columns)))
+        numbers = np.empty((len(positions), len(columns[0])))
+        for values, position in zip(numbers, positions, strict=True):
+            cells = columns[position]
+            values[:] = cells if isinstance(cells, np.ndarray) else cells.cast("float64", safe=False).to_numpy(False)
+            if len(too_large := np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)):
+                fault = f"is {values[too_large[0]]}, but every value must be finite and within float32's range"
+                raise RowError("X", too_large[0], fault, position)
+        return numbers.T
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {
+            "kinds": self.kinds_,
+            "medians": self.medians_,
+            "categories": self.categories_,
+            "vector_widths": self.vector_widths_,
+            "scaling": self._scaling and self._scaling.state(),
+        }
+
+    def _restore_fitted(self, state: State) -> None:
+        self.kinds_ = state.items("kinds", str)
+        n_numbers, n_texts, n_vectors = counts = [self.kinds_.count(kind) for kind in KINDS]
+        state.check(len(self.kinds_) == sum(counts) == self.n_features_in_, f"each column needs a kind of {KINDS}")
+        self.medians_ = state.tensor("medians", np.float64, (n_numbers,))
+        self.categories_ = state.items("categories", list)
+        are_text = all(isinstance(category, str) for categories in self.categories_ for category in categories)
+        state.check(are_text and len(self.categories_) == n_texts, "each column of text needs a list of categories")
+        self.vector_widths_ = state.items("vector_widths", int)
+        are_widths = len(self.vector_widths_) == n_vectors and min(self.vector_widths_, default=1) > 0
+        state.check(are_widths, "each column of vectors needs a width")
+        self._scaling = Scaling.from_state(state.part("scaling"), n_numbers) if state.has("scaling") else None
+
+
+def medians(X: np.ndarray) -> np.ndarray:
+    """Each column's median apart from NaN, taken from a sample of a large table; 0 if it has no value."""
+    sample = sample_rows(X, max(MEDIAN_CELLS // max(X.shape[1], 1), MIN_MEDIAN_ROWS), np.random.default_rng(0))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a column that is all NaN
+        middle = np.nanmedian(sample, axis=0) if X.dtype.kind == "f" else np.median(sample, axis=0)
+    return np.nan_to_num(middle.astype(np.float64))
+
+
+def filled(X: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """X with each NaN replaced by its column's value."""
+    is_blank = np.isnan(X)
+    return np.where(is_blank, values, X) if is_blank.any() else X
+
+
+def _columns_of(X: Any) -> tuple[list[str] | None, list[Any]]:
+    """A table's names if it has any, and its columns as Arrow arrays. An array of numbers gives NumPy arrays."""
+    if not hasattr(X, "columns"):
+        return None, list(check_array(X, dtype="numeric", ensure_all_finite="allow-nan").T)
+    import pyarrow as pa
+
+    if hasattr(X, "iloc"):  # pandas, whose index is no column
+        names = list(X.columns)
+        columns = [pa.array(X.iloc[:, place], from_pandas=True) for place in range(len(names))]
+    else:
+        table = pa.table(X)
+        names, columns = table.column_names, table.columns
+    if not columns or not len(columns[0]):
+        raise ValueError("X needs at least one row and one column")
+    columns = [cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells for cells in columns]
+    are_names = all(isinstance(name, str) and name for name in names) and len(set(names)) == len(names)
+    return names if are_names else None, columns
+
+
+def _kind_of(cells: Any) -> str:
+    if isinstance(cells, np.ndarray):
+        return "number"
+    from pyarrow import types
+
+    if types.is_nested(cells.type):
+        return "vector"
+    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
+    return "number" if any(test(cells.type) for test in tests) else "text"
+
+
+def _encoded(cells: Any) -> tuple[list[str], np.ndarray]:
+    """A column's different texts, with "" for a blank, and each row's place among them."""
+    import pyarrow as pa
+
+    texts = (pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells).cast(pa.large_string())
+    encoded = texts.dictionary_encode(null_encoding="encode")
+    return [(text or "").strip() for text in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
+
+
+def _commonest(cells: Any, most: int) -> list[str]:
+    distinct, codes = _encoded(cells)
+    counts: Counter[str] = Counter()
+    for text, count in zip(distinct, np.bincount(codes).tolist(), strict=True):
+        counts[text] += count
+    least = 1 if len(counts) <= FEW_CATEGORIES else MIN_COUNT
+    ranked = sorted((-count, text) for text, count in counts.items() if count >= least)
+    return sorted(text for _, text in ranked[:most])
+
+
+def _vectors(cells: Any) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    if not hasattr(getattr(cells, "type", None), "value_field"):
+        raise ValueError("X has a column that must hold a list of numbers in each cell")
+    lengths = pc.list_value_length(cells).unique().to_pylist()
+    if len(lengths) > 1 or not lengths[0]:
+        raise ValueError(f"the vectors of a column must all have one length, but X has {lengths[:2]}")
+    return np.asarray(cells.flatten().cast("float32", safe=False).to_numpy(False)).reshape(len(cells), -1)
