@@ -129,7 +129,8 @@ def train(
     valid = inputs.read_labelled(Reader([validation], later, purpose, schema)) if validation else None
 
     # A threshold is in the user's own units, so then the numbers keep them.
-    recipe = Recipe(steps, schema.as_notes() | given(zero_based=zero_based), reader.roles, scale=threshold is None)
+    notes, tunes = schema.as_notes() | given(zero_based=zero_based), model == "memory" and neighbors is None
+    recipe = Recipe(steps, notes, reader.roles, scale=threshold is None, tunes_neighbours=tunes)
     if cv is not None:
         figures["cv"], text = cross_validate(recipe, training, cv, seed or 0, purpose is Purpose.CLASSES)
         lines.append(text)

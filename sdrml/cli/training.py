@@ -16,6 +16,10 @@ UNIT_SAMPLE_ROWS = 1000
 WIDEST, NARROWEST = 10, 0.25  # the ranges of an embedding's columns, as multiples of the typical one
 MANY_CLASSES, LONE_SHARE = 20, 0.25  # numbers that are more classes, with this share seen only once, are quantities
 
+NEIGHBOUR_COUNTS = (60, 150)  # that are tried beside the default
+TUNING_FOLDS, TUNING_ROWS, MIN_TUNING_ROWS = 5, 1000, 100
+WORTHWHILE = 0.99  # more neighbours are slower, so they must bring the error down to this share
+
 
 @dataclass
 class Recipe:
@@ -25,6 +29,7 @@ class Recipe:
     notes: dict[str, Any]
     roles: "Roles | None"  # None unless the samples come from a table
     scale: bool
+    tunes_neighbours: bool
 
     def fit(self, data: "Part", validation: "Part | None" = None) -> Predictor:
         from sklearn.base import clone
@@ -41,6 +46,8 @@ class Recipe:
         if hasattr(X, "setflags"):
             X.setflags(write=False)  # so that a memory keeps it with no copy
         with progress("Training", None, not hasattr(steps[-1], "progress")):
+            if self.tunes_neighbours and predictor.preparer:
+                steps[-1].set_params(n_neighbors=_best_neighbour_count(steps[-1], X, data.y))
             (steps[0] if len(steps) == 1 else make_pipeline(*steps)).fit(X, data.y, **extras)
         steps = [predictor.preparer, *steps] if predictor.preparer else steps
         return Predictor(steps[0] if len(steps) == 1 else make_pipeline(*steps), predictor.notes)
@@ -108,6 +115,26 @@ def check_classes(y: Any, title: str, insisted: bool) -> None:
             f"{title} has {len(labels):,} different numbers in {len(y):,} rows, so it is a quantity and not classes;"
             f" train a regressor with `sdrml train mlp --regression`{otherwise}"
         )
+
+
+def _best_neighbour_count(memory: Any, X: Any, y: Any) -> int:
+    """How many neighbours should vote. Labels that the features only partly decide, as in most tables, need many.
+
+    Each count is judged on held-out rows by the squared error of its probabilities, which varies less than accuracy.
+    """
+    import numpy as np
+    from sklearn.base import clone
+
+    if len(y) < MIN_TUNING_ROWS:
+        return int(memory.n_neighbors)
+    errors = dict.fromkeys((memory.n_neighbors, *NEIGHBOUR_COUNTS), 0.0)
+    held_out = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
+    for rows in np.array_split(held_out, -(-TUNING_FOLDS * len(held_out) // len(y))):
+        model = clone(memory).fit(np.delete(X, rows, axis=0), np.delete(y, rows))
+        truth = y[rows, None] == model.classes_
+        for count in errors:
+            errors[count] += float(np.sum((model.set_params(n_neighbors=count).predict_proba(X[rows]) - truth) ** 2))
+    return int(next(count for count, error in errors.items() if WORTHWHILE * error <= min(errors.values())))
 
 
 def _text_counts(y: Any) -> tuple[Any, Any]:
