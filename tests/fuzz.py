@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from kinds import KINDS
 
 import sdrml
@@ -39,6 +40,10 @@ def packed(save, *arrays, **named):
 SEEDS = {
     "letor": [b"2 qid:7 1:0.5 3:-3e2 #docid = A inc = 1\n0 qid:8 2:NULL 1:4\n1 qid:7 2000:1 # c\n"],
     "csv": [b"label,a,b\n1,2,3\n4,5,6.5\n7,8,9\n", b'Title\n\n"x";"y";kind\n1,5;2;cat\n3;4;dog\n', b"1 2 3\n4 5 6\n"],
+    "mixed": [b'id,note,v,label\n1,"a\nb","[1, 2]",x\n2,"c ""d""","[3, 4]",y\n', b'"u" "v"\n"1" 2 3\n"2" 4 5\n'],
+    "jsonl": [b'{"a": 1, "v": [1.5, 2], "label": "x"}\n{"a": 2.5, "v": [3, 4], "label": "2024-01-02"}\n'],
+    "parquet": [pd.DataFrame({"a": [1.5, 2], "v": [[1, 2], [3, 4]], "label": ["x", "y"]}).to_parquet()],
+    "vectors": [b"2 2\nthe .1 .2\nof .3 .4\n", b"\2\0\0\0abcdefgh" * 3, b"+1 1:0.5 3:2\n-1 2:1\n"],
     "pixels": [b"5,0,255,3\n0,7,0,9\n4,1,2,0\n" * 3, b"a;b;kind\n" + b"1;20;cat\n3;4;dog\n" * 4],
     "bitmaps": [b"head = 1\n\n" + (b"01" * 16 + b"\n") * 32 + b" 7\n"],
     "idx": [b"\0\0\x08\x03\0\0\0\2\0\0\0\2\0\0\0\2abcdefgh", b"\0\0\x0d\x02\0\0\0\1\0\0\0\2abcdefgh"],
@@ -79,7 +84,7 @@ def try_one(target, path, rng):
         path.write_bytes(mutated(gzip.compress(data), rng) if rng.random() < 0.05 else data)
     with suppress(ReadError, sdrml.FileFormatError):
         if target != "load":
-            (read_letor if target == "letor" else read_samples)(path)
+            read_letor(path) if target == "letor" else read_samples(path, rng.choice(["auto", 0, None]))
             return
         loaded = sdrml.load(path, mmap=rng.random() < 0.5)
         with suppress(Exception):  # a forged object may refuse to answer in any way, but not crash or hang

@@ -53,7 +53,7 @@ def evaluate(
     )
     figures, text = assess(predictor, inputs.read_labelled(predictor.reader(data, options)), plot)
     show(figures, as_json, text)
-    predictor.tell_filled()
+    predictor.tell_gaps()
 
 
 def assess(predictor: Predictor, data: Any, plot: Path | None) -> tuple[dict[str, Any], str]:

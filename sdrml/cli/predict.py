@@ -75,4 +75,4 @@ def predict(
         return [*filter(None, [id_name]), label_name if isinstance(label_name, str) else "label", *probabilities]
 
     write_rows(names, chain.from_iterable(inputs.in_batches("Predicting", reader, rows_of)), output, as_json)
-    predictor.tell_filled()
+    predictor.tell_gaps()

@@ -21,7 +21,7 @@ class Predictor:
         steps = [step for _, step in getattr(model, "steps", [("", model)])]
         self.model, self.notes, self.learner = model, notes, steps[-1]
         self.preparer = steps[0] if hasattr(steps[0], "kinds_") else None
-        self.n_filled = 0
+        self.n_filled = self.n_unknown = 0
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -63,7 +63,9 @@ class Predictor:
         n_blanks = count_blanks(part)
         if self.preparer:
             self.n_filled += n_blanks
-            return as_table(part, self.preparer.kinds_, self.preparer.vector_widths_)
+            table = as_table(part, self.preparer.kinds_, self.preparer.vector_widths_)
+            self.n_unknown += self.preparer.count_unknown(table)
+            return table
         if n_blanks and "fill" in self.notes:
             self.n_filled += n_blanks
             return filled(part.X, np.array(self.notes["fill"]))
@@ -80,9 +82,12 @@ class Predictor:
         batches = inputs.in_batches("Predicting", [data], lambda part, _: self.call("predict", self.features(part)))
         return np.concatenate(list(batches))
 
-    def tell_filled(self) -> None:
-        if self.n_filled:
-            tell(f"filled {counted(self.n_filled, 'empty cell')}")
+    def tell_gaps(self) -> None:
+        """Say how many cells were empty, and how many held a category that the model does not know."""
+        gaps = [f"filled {counted(self.n_filled, 'empty cell')}"] if self.n_filled else []
+        gaps += [f"passed over {counted(self.n_unknown, 'cell')} of a rare or new category"] if self.n_unknown else []
+        if gaps:
+            tell("; ".join(gaps))
 
 
 def count_blanks(part: "Part") -> int:

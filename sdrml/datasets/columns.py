@@ -92,7 +92,8 @@ def choose_columns(table: "Table", options: Options, purpose: Purpose) -> Roles:
     if options.columns is not None and (table.has_names or not options.names.intersection(options.columns)):
         for key in options.columns:
             roles.add(table.find(key))
-        _find_label(table, roles, [column for column in free if column not in roles.features], options, purpose)
+        taken = set(roles.features)
+        _find_label(table, roles, [column for column in free if column not in taken], options, purpose)
         return roles
 
     insisted = [table.find(key) for key in options.features]
@@ -131,23 +132,24 @@ def match_columns(table: "Table", options: Options, purpose: Purpose, schema: Sc
     roles, free = _named_by_options(table, options, purpose)
     if schema.feature_names and table.has_names:
         kinds: list[Any] = schema.kinds or [None] * len(schema.feature_names)
-        by_name = {column.name: column for column in table.columns}
-        are_distinct = len(by_name) == len(table.columns)
+        taken = set(table.columns) - set(free)
         for name, kind in zip(schema.feature_names, kinds, strict=True):
-            column = by_name[name] if are_distinct and name in by_name else table.find_name(name)
-            if column not in free and column.name not in ROW_LABEL_NAMES:
+            if (column := table.named(name)) is None:
+                raise table.lacks(name)
+            if column in taken and column.name not in ROW_LABEL_NAMES:
                 raise ReadError(table.path, f"{column.title} is one of the features, so no option can take it away")
+            taken.add(column)
             roles.add(column, kind)
-        _find_as_before(roles, by_name, schema, options)
+        _find_as_before(table, roles, schema, options)
         if needs_label:
-            others = [column for column in free if column not in (*roles.features, roles.id, roles.qid)]
+            others = [column for column in free if column not in taken and column not in (roles.id, roles.qid)]
             _find_label(table, roles, others, options, purpose)
         return roles
     if placed := _as_placed_before(table, roles, free, schema, options, purpose):
         return placed
 
     if table.has_names:
-        _find_as_before(roles, {column.name: column for column in free}, schema, options)
+        _find_as_before(table, roles, schema, options)
         free = [column for column in free if column not in (roles.label, roles.id, roles.qid)]
     has_vector = any(column.kind == "vector" for column in free)
     is_mixed = len(set(schema.kinds)) > 1 or "text" in schema.kinds
@@ -233,13 +235,13 @@ def _find_label(table: "Table", roles: Roles, columns: list[Column], options: Op
         raise doubt(table.path, guessable[::-1], purpose)
 
 
-def _find_as_before(roles: Roles, by_name: dict[Any, Column], schema: Schema, options: Options) -> None:
+def _find_as_before(table: "Table", roles: Roles, schema: Schema, options: Options) -> None:
     """Take the columns that have the names of the earlier label, id and qid."""
     if options.label == "auto":
-        roles.label = roles.label or by_name.get(schema.label)
-    row_labels = by_name.get("") if schema.id == 0 else None
-    roles.id = roles.id or by_name.get(schema.id) or row_labels
-    roles.qid = roles.qid or by_name.get(schema.qid)
+        roles.label = roles.label or table.named(schema.label)
+    row_labels = table.named("") if schema.id == 0 else None
+    roles.id = roles.id or table.named(schema.id) or row_labels
+    roles.qid = roles.qid or table.named(schema.qid)
 
 
 def _as_placed_before(
@@ -263,7 +265,7 @@ def _as_placed_before(
         if lacks_label and role in ("id", "unused") and column in free and not is_key_like:
             return None
     label = named.label or label_by_name(table.path, free, purpose) or roles.label
-    if label is not roles.label or any(column not in free for column in roles.features):
+    if label is not roles.label or not set(roles.features) <= set(free):
         return None
     roles.id, roles.qid = named.id or roles.id, named.qid or roles.qid
     return roles

@@ -21,6 +21,7 @@ from sdrml_ext import pixels, records
 
 MAX_START = 16 * BLOCK  # bytes that are searched for the first rows
 BLANKS = ["", "NA", "N/A", "NULL", "null", "?"]  # the commonest; the others are found in a second, slower pass
+TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 NO_QUOTES = "if quotes are plain text in this file, set quotes to false (--no-quotes)"
 
 
@@ -81,6 +82,7 @@ class CsvTable(Table):
         """Cut the text between rows. A row with an open quote waits for the text that follows."""
         line, n_rows = self.layout.first_line, 0
         waiting: list[bytes] = []
+        last_row, last_line = b"", 0
         for text in itertools.chain(self._texts, [b""]):
             waiting += [text] if text else []
             if not waiting or (text and len(waiting) > 1 and sum(map(len, waiting)) < 2 * len(waiting[0])):
@@ -94,6 +96,7 @@ class CsvTable(Table):
                 cause = f'a cell opens with a quote ("), and text follows the next quote{where}; {NO_QUOTES}'
                 raise ReadError(self.path, cause, opening) from None
             if len(rows):
+                last_row, last_line = text[rows[-1, 0] : rows[-1, 1]][:40], line + int(rows[-1, 2])
                 yield Block(self._tidied(text, rows) if untidy else self._spaced(text[:n_bytes]), line + rows[:, 2])
             line, n_rows = line + n_lines, n_rows + len(rows)
             waiting = [text[n_bytes:]] if n_bytes < len(text) else []
@@ -101,8 +104,15 @@ class CsvTable(Table):
                 raise ReadError(self.path, f'a quote (") does not close within {format_bytes(MAX_ROW)}', line)
         if waiting:
             raise ReadError(self.path, f'a cell opens with a quote ("), which is never closed; {NO_QUOTES}', line)
+        self._refuse_totals(last_row, last_line)
         if self.layout.n_promised not in (None, n_rows):
             raise ReadError(self.path, f"it promises {self.layout.n_promised:,} vectors, but has {n_rows:,}")
+
+    def _refuse_totals(self, last_row: bytes, line: int) -> None:
+        """A spreadsheet's row of totals would pass for a sample wherever its first cell is read as text."""
+        first_cell = last_row.decode(errors="ignore").split(self._delimiter)[0].strip('" ')
+        if TOTALS.fullmatch(first_cell) and not self.has_words and self.columns[0].sample.count(first_cell) <= 1:
+            raise ReadError(self.path, f"the last row starts with {first_cell!r}, as totals do; remove it", line)
 
     def _tidied(self, text: bytes, rows: np.ndarray) -> bytes:
         """The rows alone, with no spaces outside their quotes."""

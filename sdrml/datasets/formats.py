@@ -55,7 +55,7 @@ def format_of(source: Source, encoding: str) -> str:
         raise ReadError(source.path, f"it is not {encoding} text; if it is text, give its encoding. {READABLE}")
     if re.match(r"(%.*\s+)*+@relation\s", text, re.IGNORECASE):
         raise ReadError(source.path, f"it is ARFF; {READABLE}")
-    if re.match(r'\{\s*["}]|\[\s*[\[{]', text):
+    if re.match(r'((#|//|```).*\s+)?(\{\s*["}]|\[\s*[\[{])', text):  # the reader names a remark above
         return "jsonl"
     if is_letor(text):
         return "letor"

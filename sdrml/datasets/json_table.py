@@ -17,6 +17,7 @@ from sdrml.datasets.table import SAMPLE_ROWS, Batch, Result, Table, sample_size,
 from sdrml_ext import records
 
 Block = tuple[bytes, np.ndarray, np.ndarray]  # the text, the start and stop of each row in it, and each row's line
+NAN_OUTSIDE_STRINGS = re.compile(rb'("(?:[^"\\\n]++|\\.)*+")|NaN')
 ONE_PER_LINE = "JSON Lines has one whole object on each line"
 
 
@@ -72,16 +73,22 @@ class JsonTable(Table):
             if not text[slice(*spans[row])].lstrip().startswith(b"{"):
                 raise ReadError(self.path, f"it does not start with {{, but {ONE_PER_LINE}", int(lines[row]))
         try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(text),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=self._strings),
-            )
+            try:
+                table = self._read(text)
+            except pa.ArrowException:  # Python writes NaN for a missing number, which is not JSON
+                table = self._read(NAN_OUTSIDE_STRINGS.sub(lambda found: found[1] or b"null", text))
         except pa.ArrowException as error:
             raise self._fault(block, str(error)) from None
         if table.num_rows != len(lines):
             raise self._fault(block, ONE_PER_LINE)
         return table.combine_chunks().to_batches()[0]
+
+    def _read(self, text: bytes) -> pa.Table:
+        return pyarrow.json.read_json(
+            pa.BufferReader(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=self._strings),
+        )
 
     def _fault(self, block: Block, message: str) -> ReadError:
         """The error for a block that Arrow refused. Its message counts rows within the block, from 0."""
@@ -91,8 +98,13 @@ class JsonTable(Table):
         line: Any = None
         for (start, stop), line in zip(spans[:n_rows].tolist(), lines.tolist(), strict=False):
             try:
-                json.loads(text[start:stop])
+                json.loads(text[start:stop], parse_constant=_refuse_infinity)
             except (ValueError, RecursionError) as error:
                 return ReadError(self.path, f"it is not JSON ({getattr(error, 'msg', error)}); {ONE_PER_LINE}", line)
         cause = message[: named.start()] if named else message
         return ReadError(self.path, cause.removeprefix("JSON parse error: "), line if named else None)
+
+
+def _refuse_infinity(word: str) -> None:
+    if word != "NaN":
+        raise ValueError(f"{word} is no number")

@@ -48,7 +48,7 @@ def label_by_values(
     # One value so far may be the first class of a sorted file.
     candidates = [column for column in columns if column.repeats and (len(column.counts) > 1 or not is_sampled_whole)]
     if candidates:
-        candidates = [column for column in columns if column in texts or column in candidates]
+        candidates = sorted({*texts, *candidates}, key=lambda column: column.position)
     else:  # too few rows, or too many classes, to see any repeat
         candidates = texts or [column for column in columns if column.is_whole and not column.is_id]
         at_an_end = any(column in (columns[0], columns[-1]) for column in candidates)

@@ -1,8 +1,10 @@
 """A table as a stream of Arrow record batches, whatever its format."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -112,26 +114,49 @@ class Table(ABC):
 
     def find(self, key: str | int) -> Column:
         """The column with this name or position. Text that names no column may be a position, `first` or `last`."""
-        named = [column for column in self.columns if column.name == str(key)]
         position = key if not isinstance(key, str) else {"first": 0, "last": -1}.get(key)
         if isinstance(key, str) and key.removeprefix("-").isdecimal():
             position = int(key)
         in_range = position is not None and -len(self.columns) <= position < len(self.columns)
-        if len(named) == 1 and (isinstance(key, str) or not in_range):
-            return named[0]
-        if position is not None and in_range:
-            return self.columns[position]
-        if position is not None:
+        if (isinstance(key, str) or not in_range) and (named := self.named(str(key))):
+            return named
+        if position is None:
+            raise self.lacks(str(key))
+        if not in_range:
             raise ReadError(self.path, f"it has no column at position {position}; they are 0..{len(self.columns) - 1}")
-        return self.find_name(str(key))
+        return self.columns[position]
 
-    def find_name(self, name: str) -> Column:
-        """The one column with this name."""
-        named = [column for column in self.columns if column.name == name]
-        if len(named) == 1:
-            return named[0]
+    def named(self, name: object) -> Column | None:
+        """The one column with this name, or failing that with a name that differs only in case, spaces or `_`."""
+        if not isinstance(name, str):
+            return None
+        found = self._by_name.get(name) or self._by_loose_name.get(_loosely(name), [])
+        return found[0] if len(found) == 1 else None
+
+    def lacks(self, name: str) -> ReadError:
+        """The error for a name that no column has, or several."""
         names = listed([str(column.name) for column in self.columns]) if self.has_names else "none, as it has no header"
-        raise ReadError(self.path, f"it needs one column named {name!r}, but has {len(named)}; its names: {names}")
+        n_found = len(self._by_name.get(name, []))
+        return ReadError(self.path, f"it needs one column named {name!r}, but has {n_found}; its names: {names}")
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Column]]:
+        return self._grouped(str)
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[Column]]:
+        return self._grouped(_loosely)
+
+    def _grouped(self, spelling: Callable[[str], str]) -> dict[str, list[Column]]:
+        groups: dict[str, list[Column]] = {}
+        for column in self.columns:
+            if column.name is not None:
+                groups.setdefault(spelling(column.name), []).append(column)
+        return groups
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().replace(" ", "").replace("_", "")
 
 
 def sample_size(path: StrPath, n_columns: int) -> int:

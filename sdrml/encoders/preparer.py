@@ -1,5 +1,7 @@
 """Turn an ordinary table, with categories, blanks and mixed units, into numbers that any model can take."""
 
+import re
+import unicodedata
 import warnings
 from collections import Counter
 from typing import Any, Self
@@ -20,6 +22,7 @@ from sdrml.storage.state import State
 KINDS = ("number", "text", "vector")
 MEDIAN_CELLS, MIN_MEDIAN_ROWS = 1 << 18, 256  # of the sample from which medians are taken
 FEW_CATEGORIES, MIN_COUNT = 20, 5  # past so many, a category needs so many rows to get a column
+SLIP_SHARE = 0.2  # a spelling that is no commoner than this, beside a like one, is a slip
 
 
 @public("sdrml")
@@ -31,7 +34,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     - A missing number becomes its column's median. The numbers are then standardised in a way that outliers and long
       tails cannot spoil.
     - A column of text becomes a column of 0 and 1 for each category. A blank is a category too. One that was rare
-      or unseen in `fit` gives all zeros.
+      or unseen in `fit` gives all zeros. Slips such as `Male.` for `male`, or `1.0` for `1`, are the same category.
     - A column that holds a vector in each cell is left as it is.
 
     Parameters
@@ -103,19 +106,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
         Named columns may come in any order, and others may stand among them.
         """
-        self._check_fitted()
-        names, columns = _columns_of(X)
-        if names is not None and hasattr(self, "feature_names_in_"):
-            by_name = dict(zip(names, columns, strict=True))
-            if absent := [name for name in self.feature_names_in_ if name not in by_name]:
-                raise ValueError(f"X lacks the columns {absent}, which fit had")
-            columns = [by_name[name] for name in self.feature_names_in_]
-        if len(columns) != self.n_features_in_:
-            n_wanted = self.n_features_in_
-            raise ValueError(
-                f"X has {len(columns)} features, but TablePreparer is expecting {n_wanted} features as input"
-            )
-
+        columns = self._fitted_columns(X)
         numbers = filled(self._numbers(columns), self.medians_)
         width = len(self.medians_) + sum(map(len, self.categories_)) + sum(self.vector_widths_)
         check_fits("the prepared table", 4 * len(numbers) * width)
@@ -123,9 +114,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         start = numbers.shape[1]
         out[:, :start] = self._scaling.transform(numbers, self.n_threads) if self._scaling else numbers
         for cells, categories in zip(self._of_kind("text", columns), self.categories_, strict=True):
-            distinct, codes = _encoded(cells)
-            place_of = {category: place for place, category in enumerate(categories)}
-            places = np.array([place_of.get(text, -1) for text in distinct])[codes]
+            places = _places(cells, categories)
             out[places >= 0, start + places[places >= 0]] = 1
             start += len(categories)
         for cells, length in zip(self._of_kind("vector", columns), self.vector_widths_, strict=True):
@@ -135,6 +124,13 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
             out[:, start : start + length] = vectors
             start += length
         return out
+
+    @reads
+    def count_unknown(self, X: Any) -> int:
+        """How many cells of a table X hold a category that has no column."""
+        columns = self._fitted_columns(X)
+        pairs = zip(self._of_kind("text", columns), self.categories_, strict=True)
+        return sum(int(np.count_nonzero(_places(cells, categories) < 0)) for cells, categories in pairs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` gives, such as `age`, `port=S` and `embedding[0]`."""
@@ -147,6 +143,20 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         for name, length in zip(self._of_kind("vector", input_features), self.vector_widths_, strict=True):
             names += [f"{name}[{i}]" for i in range(length)]
         return np.array(names, object)
+
+    def _fitted_columns(self, X: Any) -> list[Any]:
+        """The columns of X that `fit` had, in that order."""
+        self._check_fitted()
+        names, columns = _columns_of(X)
+        if names is not None and hasattr(self, "feature_names_in_"):
+            by_name = dict(zip(names, columns, strict=True))
+            if absent := [name for name in self.feature_names_in_ if name not in by_name]:
+                raise ValueError(f"X lacks the columns {absent}, which fit had")
+            return [by_name[name] for name in self.feature_names_in_]
+        if len(columns) != self.n_features_in_:
+            expected = f"TablePreparer is expecting {self.n_features_in_} features as input"
+            raise ValueError(f"X has {len(columns)} features, but {expected}")
+        return columns
 
     def _of_kind(self, kind: str, per_column: Any) -> list[Any]:
         return [item for item, its_kind in zip(per_column, self.kinds_, strict=True) if its_kind == kind]
@@ -236,7 +246,21 @@ def _encoded(cells: Any) -> tuple[list[str], np.ndarray]:
 
     texts = (pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells).cast(pa.large_string())
     encoded = texts.dictionary_encode(null_encoding="encode")
-    return [(text or "").strip() for text in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
+    distinct = [unicodedata.normalize("NFKC", text or "").strip() for text in encoded.dictionary.to_pylist()]
+    return distinct, encoded.indices.to_numpy()
+
+
+def _loosely(text: str) -> str:
+    """What is left of a text without its letter case, and without a final period or `.0`."""
+    return re.sub(r"\.0*$", "", text.casefold())
+
+
+def _places(cells: Any, categories: list[str]) -> np.ndarray:
+    """Each cell's place among the categories, or -1."""
+    distinct, codes = _encoded(cells)
+    exact = {category: place for place, category in enumerate(categories)}
+    loose = {_loosely(category): place for category, place in exact.items()}
+    return np.asarray(np.array([exact.get(text, loose.get(_loosely(text), -1)) for text in distinct])[codes])
 
 
 def _commonest(cells: Any, most: int) -> list[str]:
@@ -244,6 +268,11 @@ def _commonest(cells: Any, most: int) -> list[str]:
     counts: Counter[str] = Counter()
     for text, count in zip(distinct, np.bincount(codes).tolist(), strict=True):
         counts[text] += count
+    usual_spelling: dict[str, str] = {}
+    for text, count in counts.most_common():
+        usual = usual_spelling.setdefault(_loosely(text), text)
+        if usual != text and count <= SLIP_SHARE * counts[usual]:
+            counts[usual] += counts.pop(text)
     least = 1 if len(counts) <= FEW_CATEGORIES else MIN_COUNT
     ranked = sorted((-count, text) for text, count in counts.items() if count >= least)
     return sorted(text for _, text in ranked[:most])

@@ -43,7 +43,7 @@ def test_one_command_gives_a_submission_file(cli, people):
     later = people[500:].drop(columns="Left").assign(Plan="unseen")
     later.iloc[:, ::-1].to_parquet("later.parquet")
     later.to_csv("bare.csv", index=False, header=False)
-    told = f"filled {later.Income.isna().sum()} empty cells"
+    told = f"filled {later.Income.isna().sum()} empty cells; passed over 100 cells"
     cli("predict model later.parquet --proba -o out.csv", told=told)
     assert cli("predict model bare.csv --proba", told=told) == Path("out.csv").read_text()
     out = pd.read_csv("out.csv", dtype={"PersonId": str})
@@ -58,6 +58,14 @@ def test_cross_validation_scores_rows_that_were_not_learned(cli, people, rng):
     people.assign(Left=rng.integers(0, 2, 600)).to_csv("noise.csv", index=False)
     assert cli("train memory noise.csv --id 0 --label Left --cv 3 --json")["cv"]["accuracy"]["mean"] < 0.6
     assert "at least 2" in cli("train memory noise.csv --id 0 --label Left --cv 1", 1)
+
+
+def test_noisy_labels_get_more_neighbours_and_clean_ones_do_not(cli, rng):
+    X = rng.standard_normal((600, 4))
+    for y, is_noisy in ((rng.logistic(X[:, 0]) > 0, True), (np.sin(3 * X[:, 0]) > 0, False)):
+        pd.DataFrame(X[:, : 4 if is_noisy else 2]).add_prefix("x").assign(label=y).to_csv("a.csv", index=False)
+        cli("train memory a.csv -o model")
+        assert (sdrml.load("model")[-1].n_neighbors > sdrml.MemoryClassifier().n_neighbors) == is_noisy
 
 
 def test_numbers_as_categories(cli, people):

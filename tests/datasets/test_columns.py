@@ -76,7 +76,7 @@ def test_an_id_by_its_values(read, rng):
 
 def test_every_column_option_takes_a_name_or_a_position(read):
     table = {"k": ["007", "8"], "a": [1, 2], "b": [3, 4], "2020": [5, 6]}
-    by_name = read(table, label="2020", id_column="k", columns=["b", "a"])
+    by_name = read(table, label="2020", id_column="k", columns=["B", "a"])
     by_position = read(table, label=3, id_column=0, columns=[2, 1])
     for data in (by_name, by_position):
         assert (data.X.tolist(), data.y.tolist(), data.ids.tolist()) == ([[3, 1], [4, 2]], [5, 6], ["007", "8"])

@@ -135,6 +135,7 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
         (PLAIN + '"1,2,3,4\n1,2,3,4\n"1,2,3,4\n', "line 4: .*quote.*on line 6"),
         ('label,a\n"x,1\ny",2\nx,3\n', "line 2: .*several lines"),
         (PLAIN + "1,2,3,4\r1,2,3,4\n", "line 4: .*carriage return"),
+        ("label,a\nx,1\ny,2\nTotal,3\n", "line 4: .*as totals do"),
         ("label,a\n1,$5\n2,$7\n", r"line 2: column 2 \(a\) has '\$5'"),
         *((PLAIN + f"{mark},1,2,3\n" * 5, "line 4: column 1 has '.*' among") for mark in ("NA", "nan", "NULL", "?")),
         ("label,a\n1,0x10\n1,2\n1,3\n", "line 2: column 2"),

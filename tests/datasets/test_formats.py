@@ -155,6 +155,9 @@ ERRORS = {
     "line 2: .*one whole object on each line": '{\n"a": 1\n}\n',
     "line 3: .*changed from number to string": '{"a": 1}\n\n{"a": "x"}\n',
     "line 1: .*one whole object on each line": '[{"a": 1}, {"a": 2}]',
+    "line 1: it does not start with {": '// exported\n{"a": 1}\n',
+    r"line 2: column 1 \(a\) (is empty|has 'nan')": '{"a": 1}\n{"a": NaN}\n',
+    "line 2: .*(Infinity|'inf')": '{"a": 1}\n{"a": Infinity}\n',
     "LETOR file": "1 qid:3 1:2\n",
     "line 2: it has NULL": "1 1:2\n0 1:NULL\n",
 }

@@ -22,6 +22,13 @@ def test_units_and_an_outlier_do_not_decide_the_scale(rng):
     np.testing.assert_allclose([prepared.mean(0), prepared.std(0)], [[0] * 3, [1] * 3], atol=0.1)
 
 
+def test_slips_of_spelling_are_one_category_but_two_common_spellings_are_two():
+    preparer = TablePreparer().fit(pa.table({"c": ["K\u00f6ln", "a", "A", "1"] * 9 + ["k\u00f6ln."]}))
+    assert preparer.categories_ == [["1", "A", "K\u00f6ln", "a"]]
+    later = pa.table({"c": ["1.0", "A", "Ko\u0308ln", "a", "new"]})
+    assert preparer.transform(later).tolist() == np.eye(5, 4).tolist() and preparer.count_unknown(later) == 1
+
+
 def test_rare_categories_get_no_column():
     frame = pd.DataFrame({"ticket": ["a"] * 9 + ["b"] * 5 + [f"t{i}" for i in range(50)]})
     assert TablePreparer().fit(frame).categories_ == [["a", "b"]]
