@@ -11,7 +11,7 @@ Arrow tells neither the line of a row nor that a quote was left open, so this pa
 
 from libc.string cimport memchr
 
-from sdrml_ext.simd cimport i64, intp, require
+from sdrml_ext.simd cimport i64, intp, require, u8
 
 import numpy as np
 
@@ -45,6 +45,17 @@ cdef inline bint is_empty(const char* p, const char* stop, char delimiter) noexc
         else:
             return False
     return True
+
+
+def byte_range(bytes text):
+    """The lowest and the highest byte, which tell whether a text has NUL characters and whether it is ASCII."""
+    cdef const u8* values = <const u8*><const char*>text
+    cdef intp i, n = len(text)
+    cdef u8 lowest = 255, highest = 0
+    with nogil:
+        for i in range(n):
+            lowest, highest = min(lowest, values[i]), max(highest, values[i])
+    return lowest, highest
 
 
 def count_lines(bytes text):

@@ -167,7 +167,7 @@ def mixed_table(bench: Bench, folder: Path) -> None:
         gaps = 100 * np.subtract(scores["peer"], scores[model])
         bench.figure(
             f"`train {model}` on a Titanic-like CSV",
-            f"{np.mean(scores[model]):.1%} against {np.mean(scores['peer']):.1%}; at worst {gaps.max():.1f} points behind",
+            f"{np.mean(scores[model]):.1%} against {np.mean(scores['peer']):.1%}; the widest gap is {gaps.max():.1f}",
             "within 2 points of scikit-learn",
             gaps.mean() <= 2,
         )

@@ -77,7 +77,10 @@ def search(
         queries = range(first_row, first_row + len(part)) if part.ids is None else part.ids.tolist()
         rows: list[tuple[Any, ...]] = []
         for query, count in zip(queries, n_matches.tolist(), strict=True):
-            rows += [(query, rank, *next(matches)) for rank in range(1, count + 1)] or [(query, None, None, None)]
+            for rank in range(1, count + 1):
+                rows.append((query, rank, *next(matches)))
+            if not count:
+                rows.append((query, None, None, None))
         return rows
 
     rows = chain.from_iterable(inputs.in_batches("Searching", reader, rows_of))

@@ -10,11 +10,12 @@ from typing import IO, Any, TypeVar
 from sdrml._core.checks import format_bytes
 from sdrml._core.threads import thread_count
 from sdrml.datasets.source import BLOCK, ReadError, Source
-from sdrml_ext.records import count_lines
+from sdrml_ext.records import byte_range, count_lines
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+LAST_ASCII = 127
 MAX_ROW = 1 << 28  # bytes in one line, or in one row of several lines
 
 
@@ -27,21 +28,35 @@ def text_blocks(source: Source, encoding: str) -> Iterator[bytes]:
         file = io.TextIOWrapper(file, encoding, newline=None if ends_lines_with_cr else "\n")
     prefix = codecs.BOM_UTF8
     try:
-        while block := file.read(BLOCK):
-            rest = file.readline(MAX_ROW)
-            if len(rest) == MAX_ROW:
-                raise ReadError(source.path, f"it has a line of over {format_bytes(MAX_ROW)}")
-            block += rest
+        while block := _whole_lines(source, file):
             block = (block.encode() if isinstance(block, str) else block).removeprefix(prefix)
             prefix = b""
-            if not block.isascii():
+            lowest, highest = byte_range(block)
+            if highest > LAST_ASCII:
                 block.decode()  # only to check it
-            if b"\0" in block:
+            if lowest == 0:
                 raise UnicodeError("it has NUL characters")
             yield block if block.endswith(b"\n") else block + b"\n"
     except UnicodeError as error:
         cause = f"it is not {encoding} text ({error}); save it as UTF-8, or give its encoding"
         raise ReadError(source.path, cause) from None
+
+
+def _whole_lines(source: Source, file: IO[Any]) -> Any:
+    """The next block, up to the end of a line. A plain file is looked into first, which spares a copy."""
+    can_look_ahead = source.is_plain_file and file is source.file
+    if can_look_ahead:
+        start = file.tell()
+        file.seek(start + BLOCK)
+    else:
+        block = file.read(BLOCK)
+    rest = file.readline(MAX_ROW)
+    if len(rest) == MAX_ROW:
+        raise ReadError(source.path, f"it has a line of over {format_bytes(MAX_ROW)}")
+    if not can_look_ahead:
+        return block + rest
+    file.seek(start)
+    return file.read(BLOCK + len(rest))
 
 
 def numbered_blocks(source: Source, encoding: str) -> Iterator[tuple[bytes, int]]:

@@ -11,6 +11,7 @@ Kind = Literal["number", "text", "vector", "empty", "nested"]
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."))
 NUMBER = re.compile(r"[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|true|false", re.IGNORECASE)
+PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+\x00)++")
 WHOLE = re.compile(r"[-+\u2212]?[0-9]+([.,]0*)?|true|false", re.IGNORECASE)
 # Such as $1,200.50, 12 % or (3.5). These are refused as numbers, where as categories they would quietly teach nothing.
 AMOUNT = re.compile(
@@ -87,6 +88,8 @@ class Column:
         """A few words among numbers leave it a column of numbers, so that reading it reports them."""
         if self.declared:
             return self.declared
+        if PLAIN_NUMBERS.fullmatch("\0".join([*self.sample, ""])):  # the usual case, told at once
+            return "number"
         if not self.counts:
             return "empty"
         words = [cell for cell in self.counts if is_word(cell)]
@@ -100,7 +103,7 @@ class Column:
     @cached_property
     def is_whole(self) -> bool:
         """Whether it holds numbers, all of them whole."""
-        return self.kind == "number" and all(_is_whole(cell) for cell in self.counts if is_number(cell))
+        return self.kind == "number" and all(map(_is_whole, filter(is_number, dict.fromkeys(self.sample))))
 
     @property
     def numbers(self) -> list[float]:
@@ -122,8 +125,8 @@ class Column:
     @property
     def is_free_text(self) -> bool:
         """Whether it holds text that hardly ever repeats, as names and sentences do."""
-        n_cells = sum(self.counts.values())
-        return self.kind == "text" and n_cells >= MIN_ID_ROWS and len(self.counts) >= FREE_TEXT_SHARE * n_cells
+        n_cells = sum(self.counts.values()) if self.kind == "text" else 0
+        return n_cells >= MIN_ID_ROWS and len(self.counts) >= FREE_TEXT_SHARE * n_cells
 
     @property
     def is_id(self) -> bool:
@@ -131,7 +134,7 @@ class Column:
         if self.name and ID_NAME.fullmatch(self.name):
             return True
         n_rows = len(self.sample)
-        if n_rows < MIN_ID_ROWS or len(self.counts) < n_rows or not self.is_whole:
+        if n_rows < MIN_ID_ROWS or not self.is_whole or len(self.counts) < n_rows:
             return False
         numbers = list(map(abs, self.numbers))
         if len(numbers) < n_rows:

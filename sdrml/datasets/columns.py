@@ -60,7 +60,7 @@ class Roles:
         return list(zip(self.features, self.kinds, strict=True))
 
     def of_kind(self, kind: str) -> list[Column]:
-        return [column for column, its_kind in self.with_kinds() if its_kind == kind]
+        return [column for column, its_kind in zip(self.features, self.kinds, strict=True) if its_kind == kind]
 
     def spans(self) -> list[slice]:
         """Where each feature lies among the columns of X. Text takes up none."""

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sdrml._core.files import StrPath
-from sdrml.datasets.cells import Column, is_number, is_word
+from sdrml.datasets.cells import Column, is_number, is_word, listed
 from sdrml.datasets.label_guess import LABEL_NAMES
 from sdrml.datasets.source import ReadError
 from sdrml.datasets.table import sample_size
 
 DELIMITERS = "\t;|,"  # in a tie the comma comes last, since it may be a decimal mark
 SNIFFED_ROWS = 40
+MARKED_NUMBERS = 2000  # by which the decimal mark is judged
 QUOTED = r'"(?:[^"]++|"")*+"'
 THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 
@@ -118,8 +119,8 @@ def find_layout(path: StrPath, text: str, header: bool | None, quotes: bool, nam
 
 def decimal_mark(path: StrPath, columns: Sequence[Column], delimiter: str) -> str:
     """The mark that these columns of numbers use. 1,250 alone does not tell."""
-    marked = [cell for column in columns for cell in column.counts if "," in cell or "." in cell]
-    numbers = list(itertools.islice(filter(is_number, marked), 2000))
+    marked = (cell for column in columns for cell in column.sample if "," in cell or "." in cell)
+    numbers = list(itertools.islice(filter(is_number, marked), MARKED_NUMBERS))
     clear = Counter("," if "," in cell else "." for cell in numbers if not THOUSANDS.fullmatch(cell))
     if clear:
         return clear.most_common(1)[0][0]
@@ -232,5 +233,8 @@ def _is_header(path: StrPath, first: Row, data: list[list[str]], names: Collecti
     rise = all(map(str.isdecimal, numbers)) and sorted(set(map(float, numbers))) == list(map(float, numbers))
     if rise and unseen:  # such as wavelengths, and then `species`
         cause = f"{unseen[0][:40]!r} may be a column name or a label; set header to true or false"
+        raise ReadError(path, cause, first.line)
+    if rise and len(numbers) > 1 and len(data) > 1 and not any(column.is_whole for column in numeric):  # such as years
+        cause = f"{listed(numbers, 3)} may be column names or data; set header to true or false"
         raise ReadError(path, cause, first.line)
     return False

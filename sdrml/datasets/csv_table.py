@@ -1,5 +1,6 @@
 """CSV files and their relatives: other delimiters, and word vectors."""
 
+import codecs
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -144,6 +145,8 @@ class CsvTable(Table):
         """Have Arrow parse rows that hold the cells at `positions`."""
         if not positions:
             return Batch(self.path, pa.record_batch([], names=[]), lines, "line", [], decimal, as_pixels)
+        if bytes(text[:3]) == codecs.BOM_UTF8:  # part of a cell here, which Arrow would drop from the very start
+            text = b"\n" + bytes(text)
         keys = list(map(str, positions))
         number, string = pa.float64(), pa.string()
         types = {str(position): number if position in as_numbers else string for position in positions}

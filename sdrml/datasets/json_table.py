@@ -12,7 +12,7 @@ import pyarrow.json
 
 from sdrml.datasets.blocks import map_in_order, text_blocks
 from sdrml.datasets.cells import Column
-from sdrml.datasets.source import ReadError, Source
+from sdrml.datasets.source import BLOCK, ReadError, Source
 from sdrml.datasets.table import SAMPLE_ROWS, Batch, Result, Table, sample_size, typed_columns
 from sdrml_ext import records
 
@@ -40,7 +40,7 @@ class JsonTable(Table):
         if pa.timestamp("s") in first_rows.schema.types:
             first_rows = self._parse(start).select(names)
         self.columns = typed_columns(first_rows[: sample_size(self.path, len(names))])
-        self.is_sampled_whole = len(first[2]) < sample_size(self.path, len(names)) and len(text) == len(source.head)
+        self.is_sampled_whole = len(first[2]) < sample_size(self.path, len(names)) and len(text) < BLOCK
         self.late_names: list[str] = []
 
     def map(

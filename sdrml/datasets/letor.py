@@ -24,9 +24,25 @@ DOC_ID = re.compile(rb"#\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
 
 @dataclass
 class RankingData:
-    """Rows in file order. `qid` is int64 if every qid is a plain whole number, else text.
+    """Documents to rank, in file order.
 
-    `doc_id` has each row's `#docid = ...`, or else its whole comment, or "".
+    Attributes
+    ----------
+    X : array of shape (n_samples, n_features)
+        Float32: dense, or CSR if it is wide and mostly zeros.
+    y : ndarray of shape (n_samples,)
+        The relevance labels.
+    qid : ndarray of shape (n_samples,)
+        Int64 if every qid is a plain whole number, and else text.
+    doc_id : ndarray of shape (n_samples,)
+        Each row's `#docid = ...`, or else its whole comment, or "".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sdrml.datasets import RankingData
+    >>> RankingData(np.eye(2), np.array([1, 0]), np.array([7, 7]), np.array(["A", "B"])).qid.tolist()
+    [7, 7]
     """
 
     X: Any
@@ -79,6 +95,7 @@ def read_letor(
     Examples
     --------
     >>> from pathlib import Path
+    >>> from sdrml.datasets import read_letor
     >>> _ = Path("ranking.txt").write_text("2 qid:7 1:0.5 #docid = A\\n0 qid:7 2:4 #docid = B\\n")
     >>> data = read_letor("ranking.txt")
     >>> data.X.tolist(), data.qid.tolist(), data.doc_id.tolist()

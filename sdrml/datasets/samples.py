@@ -85,6 +85,7 @@ def read_samples(
     Examples
     --------
     >>> from pathlib import Path
+    >>> from sdrml.datasets import read_samples
     >>> _ = Path("pets.csv").write_text("id,weight,height,label\\n7,4.5,25,cat\\n9,30,60,dog\\n")
     >>> pets = read_samples("pets.csv", id_column="id")
     >>> pets.X.tolist(), pets.y.tolist(), pets.ids.tolist()
@@ -134,6 +135,7 @@ def read_split(path: StrPath) -> tuple[Samples, Samples]:
     Examples
     --------
     >>> import numpy as np
+    >>> from sdrml.datasets import read_split
     >>> np.savez("split.npz", x_train=np.eye(3), y_train=[0, 1, 2], x_test=np.eye(3)[:1], y_test=[0])
     >>> [len(samples.X) for samples in read_split("split.npz")]
     [3, 1]
@@ -187,6 +189,7 @@ def open_table(
     Examples
     --------
     >>> from pathlib import Path
+    >>> from sdrml.datasets import open_table
     >>> _ = Path("notes.csv").write_text('id,note\\n007,"two\\nlines"\\n008,1.50\\n')
     >>> with open_table("notes.csv") as table:
     ...     for batch in table.batches():

@@ -50,6 +50,8 @@ class Samples:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sdrml.datasets import Samples
     >>> Samples(np.eye(2), np.array(["cat", "dog"])).X.shape
     (2, 2)
     """
@@ -68,6 +70,7 @@ class ReadError(ValueError):
 
     Examples
     --------
+    >>> from sdrml.datasets import ReadError
     >>> print(ReadError("data.csv", "column 2 is empty", 7))
     data.csv, line 7: column 2 is empty
     """

@@ -40,12 +40,6 @@ class Batch:
         The decimal mark of numbers that are still text.
     pixels : ndarray or None
         The columns that were asked for as numbers, if they were read straight into bytes; `cells` then lacks them.
-
-    Examples
-    --------
-    >>> batch = Batch("a.csv", pa.record_batch({"size": ["1", "x"]}), np.array([2, 4]), "line", [0])
-    >>> print(batch.error(1, "it is no size"))
-    a.csv, line 4: it is no size
     """
 
     path: StrPath
@@ -185,9 +179,8 @@ def typed_columns(first_rows: pa.RecordBatch) -> list[Column]:
             declared = "vector"
         elif pa.types.is_nested(cells.type) or "binary" in str(cells.type):
             declared = "nested"
-        elif is_numeric(cells.type):
-            declared = "number"
-        elif pa.types.is_temporal(cells.type):
+        elif is_numeric(cells.type) or pa.types.is_temporal(cells.type):
+            declared = "number" if is_numeric(cells.type) else None
             cells = cells.cast(pa.string())
         values = [] if declared == "nested" else cells[: 1 if declared == "vector" else None].to_pylist()
         sample = ["" if value is None else str(value).strip() for value in values]

@@ -68,6 +68,10 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     [[30.0, 1.0, 0.0], [25.0, 0.0, 0.0]]
     """
 
+    kinds_: list[str]
+    medians_: np.ndarray
+    categories_: list[list[str]]
+    vector_widths_: list[int]
     _scaling: Scaling | None
 
     def __init__(self, scale: bool = True, *, max_categories: int = 256, n_threads: int | None = None) -> None:
@@ -86,7 +90,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         """Learn the medians, the categories and the scale from a table X. `y` is not used."""
         max_categories = check_int("max_categories", self.max_categories, 1)
         names, columns = _columns_of(X)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
         self.n_features_in_ = len(columns)

@@ -120,6 +120,23 @@ def test_the_label_is_never_a_wrong_guess(cli, rng):
     assert "--regression does not apply to memory" in cli("train memory a.csv --label price --regression -o m", 1)
 
 
+def test_naive_bayes_on_measurements(cli):
+    assert cli("train naive-bayes in/nb_one_zero.csv --test in/nb_one_zero.csv -o m --json")["test"]["accuracy"] == 1
+
+
+@pytest.mark.skipif("MLPRegressor" not in sdrml.__all__, reason="it needs MLPRegressor")
+def test_regression(cli, rng):
+    area, town = rng.uniform(30, 200, 400), rng.choice(["a", "b"], 400)
+    frame = pd.DataFrame({"area": area, "town": town, "price": 3000 * area + 1e5 * (town == "a")})
+    frame.to_csv("a.csv", index=False)
+    assert "--label price" in cli("train mlp a.csv --regression -o model", 1)
+    trained = cli("train mlp a.csv --label price --regression --cv 2 -o model --json")
+    scores = cli("evaluate model a.csv --json --plot a.png")
+    errors = [row["price"] for row in cli("predict model a.csv --json")] - frame.price
+    assert trained["cv"]["r2"]["mean"] > 0.95 and scores["r2"] > 0.95
+    assert scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+
+
 def test_libsvm(cli):
     cli("train memory in/classes.libsvm -o model")
     Path("narrow").write_text("0 1:0.1 3:1\n")

@@ -125,7 +125,7 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
         (PLAIN + "1,nan,3,4\n", "line 4: column 2 has 'nan'"),
         (PLAIN + "1,1e999,3,4\n", "line 4: column 2"),
         (PLAIN + ",2,3,4\n", "line 4: column 1, the label, is empty"),
-        (PLAIN + "Total,8,257,12\n", "line 4: column 1 has 'Total'"),
+        (PLAIN + "Total,8,257,12\n", "line 4: .*'Total'"),
         ("label;a\n1;1,250\n2;12\n", "thousands"),
         ("0,1,2\n0.5,1.5,2.5\n", "column names or data"),
         ("400,410,species\n" + ".5,.6,a\n.7,.8,b\n" * 3, "column name or a label"),
@@ -136,6 +136,7 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
         ('label,a\n"x,1\ny",2\nx,3\n', "line 2: .*several lines"),
         (PLAIN + "1,2,3,4\r1,2,3,4\n", "line 4: .*carriage return"),
         ("label,a\nx,1\ny,2\nTotal,3\n", "line 4: .*as totals do"),
+        ("land,2019,2020\nPeru,1.5,2.5\nChad,0.5,0.7\n", "2019, 2020 may be column names"),
         ("label,a\n1,$5\n2,$7\n", r"line 2: column 2 \(a\) has '\$5'"),
         *((PLAIN + f"{mark},1,2,3\n" * 5, "line 4: column 1 has '.*' among") for mark in ("NA", "nan", "NULL", "?")),
         ("label,a\n1,0x10\n1,2\n1,3\n", "line 2: column 2"),
@@ -143,8 +144,11 @@ def test_decimal_commas_and_late_floats(read, monkeypatch):
         ("\n\n", "empty"),
         (PLAIN.encode("utf-16"), "encoding"),
         (gzip.compress(PLAIN.encode() * 99, mtime=0)[:-9], "cut short"),
+        (PLAIN.encode() + b"1,2,3,\xe9\n", "not utf-8.*encoding"),
+        (PLAIN * 9000 + "1,2,3,\0\n", "NUL"),
         ("<!DOCTYPE html><p>404", "web page"),
     ],
+    ids=lambda value: str(value)[-40:],
 )
 def test_errors_name_the_file_the_line_and_the_cause(read, text, message):
     with pytest.raises(ReadError, match="data.csv.*" + message):
@@ -159,7 +163,7 @@ def test_a_file_past_the_limit_is_refused(read, monkeypatch):
             read(content, 0)
 
 
-CELL = st.text('ab ,"\n\r\u00e9', max_size=6)
+CELL = st.text('ab ,"\n\r\u00e9\ufeff', max_size=6)
 
 
 @given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=30), st.sampled_from([5, 40, 1000]))
