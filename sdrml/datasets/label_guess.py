@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 
 from sdrml._core.files import StrPath
-from sdrml.datasets.cells import Column, listed
+from sdrml.datasets.cells import MAX_CLASSES, Column, listed
 from sdrml.datasets.options import Purpose, spelled
 from sdrml.datasets.source import ReadError
 
 SURE_NAMES = frozenset(("label", "labels", "target", "relevance"))
 LABEL_NAMES = SURE_NAMES | {"class", "digit", "category", "y"}
 MIN_PIXELS = 64
+BACKGROUND_SHARE = 0.75  # of images whose corner pixel is 0
 
 
 def label_by_name(path: StrPath, columns: Sequence[Column], purpose: Purpose) -> Column | None:
@@ -72,7 +73,7 @@ def doubt(path: StrPath, candidates: Sequence[Column], purpose: Purpose) -> Read
 
 
 def _beside_image(columns: Sequence[Column]) -> Column | None:
-    """The first or the last column, if only one of them can be the label. A corner pixel is mostly of one value."""
+    """The first or the last column, if only one of them can be the label."""
     ends = [columns[0], columns[-1]]
     texts = [column for column in columns if column.kind == "text"]
     if texts:
@@ -80,16 +81,19 @@ def _beside_image(columns: Sequence[Column]) -> Column | None:
     ends = [column for column in ends if column.is_whole]
     if len(ends) < 2:
         return ends[0] if ends and not (ends[0].is_id and len(ends[0].counts) > 10) else None
-    few, many = sorted(ends, key=lambda column: (len(column.counts), _largest(column)))
-    n_rows = len(few.sample)
-    if _largest(few) < 100 < _largest(many) and few.repeats and len(few.counts) > 1:  # `many` has shades of grey
-        return few
-    is_background = few.counts.get("0", 0) + few.counts.get("0.0", 0) >= 0.75 * n_rows
-    if is_background and max(many.counts.values()) <= n_rows / 2 and not (many.is_id and len(many.counts) > 10):
-        return many
-    if is_background and len(few.counts) == 1 and _largest(many) < 100 and (_largest(many) or n_rows == 1):
-        return many
-    return None
+    fitting = [label for label, corner in (ends, ends[::-1]) if _is_label_beside(label, corner)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _is_label_beside(label: Column, corner: Column) -> bool:
+    """Whether one end of the rows holds small numbers that vary, and the other the background or shades of grey."""
+    n_rows = len(label.sample)
+    if not 0 < _largest(label) < MAX_CLASSES:
+        return False
+    if _largest(corner) >= MAX_CLASSES and label.repeats:
+        return True
+    n_zeros = sum(count for cell, count in corner.counts.items() if not cell.strip("0.,e+E"))
+    return n_zeros == n_rows or (n_zeros >= BACKGROUND_SHARE * n_rows and 2 * max(label.counts.values()) <= n_rows)
 
 
 def _largest(column: Column) -> float:

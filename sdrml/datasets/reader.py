@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdrml._core import costs
 from sdrml._core.files import StrPath
 from sdrml._core.matrix import stacked
+from sdrml._core.threads import map_chunks
 from sdrml.datasets.bitmaps import read_bitmaps
 from sdrml.datasets.columns import Roles, Schema, choose_columns, match_columns, wrong_width
 from sdrml.datasets.formats import TABLES, format_of, table_of
@@ -90,7 +92,9 @@ class Reader:
             joined[name] = None if pieces[0] is None else _joined(pieces)
         texts = [_joined(list(cells)) for cells in zip(*(part.texts for part in parts), strict=True)]
         widest = max(part.X.shape[1] for part in parts)  # libsvm files leave zeros out
-        return Part(stacked([_widened(part.X, widest) for part in parts]), texts=texts, **joined)
+        return Part(
+            _stacked([_widened(part.X, widest) for part in parts], self.options.n_threads), texts=texts, **joined
+        )
 
     def _sources(self) -> Iterator[tuple[StrPath, Iterator[Part]]]:
         paths = iter(self.paths)
@@ -207,6 +211,21 @@ def _joined(pieces: Sequence[Any]) -> Any:
         return pa.chunked_array(pieces)
     groups = itertools.groupby(pieces, lambda piece: isinstance(piece, np.ndarray))
     return np.concatenate([_joined(list(group)) if is_array else as_labels(list(group)) for is_array, group in groups])
+
+
+def _stacked(blocks: list[Any], n_threads: int | None) -> Any:
+    """One matrix from blocks of rows. Dense ones are copied on all threads."""
+    if len(blocks) == 1 or not all(isinstance(block, np.ndarray) for block in blocks):
+        return stacked(blocks)
+    starts = list(itertools.accumulate(map(len, blocks), initial=0))
+    X = np.empty((starts[-1], blocks[0].shape[1]), np.result_type(*{block.dtype for block in blocks}))
+
+    def copy(first: int, stop: int) -> None:
+        for i in range(first, stop):
+            X[starts[i] : starts[i + 1]] = blocks[i]
+
+    map_chunks(copy, len(blocks), costs.COPY_BYTE * X.nbytes / len(blocks), n_threads)
+    return X
 
 
 def _widened(X: Any, width: int) -> Any:

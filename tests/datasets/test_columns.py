@@ -28,6 +28,17 @@ def test_a_square_image_and_one_more_column(read, mnist, n_rows, place):
     assert data.X.tolist() == X.tolist() and data.y.tolist() == y.tolist()
 
 
+@pytest.mark.parametrize("place", [0, -1])
+def test_small_images_whose_corner_is_not_always_blank(read, digits, place):
+    X, y = digits
+    assert read(np.column_stack([y, X] if place == 0 else [X, y]), header=False).y.tolist() == y.tolist()
+
+
+def test_a_sorted_label_beside_a_photograph_is_not_mistaken_for_background(read, rng):
+    y = np.arange(1400) // 700
+    assert read(np.column_stack([rng.integers(0, 256, (1400, 64)), y]), header=False).y.tolist() == y.tolist()
+
+
 def test_the_single_column_that_looks_like_classes(read, rng):
     y, noise = np.arange(60) % 3, rng.random((60, 2))
     assert read({"a": noise[:, 0], "b": y, "c": noise[:, 1]}, header=False).y.tolist() == y.tolist()
