@@ -51,7 +51,8 @@ class Predictor:
         if self.preparer:
             schema.roles = schema.roles or self.preparer.kinds_
             n_features += sum(width - 1 for width in self.preparer.vector_widths_)
-        options = dataclasses.replace(options, n_features=n_features, zero_based=self.notes.get("zero_based", False))
+        zero_based, fills_blanks = self.notes.get("zero_based", False), bool(self.preparer) or "fill" in self.notes
+        options = dataclasses.replace(options, n_features=n_features, zero_based=zero_based, fills_blanks=fills_blanks)
         return Reader(paths, options, self.purpose, schema, streams)
 
     def features(self, part: "Part") -> Any:

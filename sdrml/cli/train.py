@@ -106,7 +106,7 @@ def train(
     steps = [_build((REGRESSORS if regression else CLASSES)[model], model, settings, common)]
     options = inputs.reading_options(
         label, id_column=id_column, qid=qid, ignore=ignore, features=feature, categories=category, header=header,
-        decimal=decimal, quotes=quotes, encoding=encoding, zero_based=zero_based, n_threads=threads,
+        decimal=decimal, quotes=quotes, encoding=encoding, zero_based=zero_based, n_threads=threads, fills_blanks=True,
     )  # fmt: skip
     with progress("Reading", None, True):
         reader, training, testing = _read(data, options, purpose)
@@ -124,6 +124,8 @@ def train(
     later = dataclasses.replace(options, n_features=figures["features"], features=(), categories=())
     if reader.roles:  # they may lack the columns that the model does not need
         later = dataclasses.replace(later, id_column=None, ignore=())
+    else:  # only a table leaves values with which to fill blanks
+        later = dataclasses.replace(later, fills_blanks=False)
     schema = reader.schema or Schema()
     testing = inputs.read_labelled(Reader([test], later, purpose, schema)) if test else testing
     valid = inputs.read_labelled(Reader([validation], later, purpose, schema)) if validation else None

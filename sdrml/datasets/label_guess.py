@@ -48,13 +48,14 @@ def label_by_values(
 
     # One value so far may be the first class of a sorted file.
     candidates = [column for column in columns if column.repeats and (len(column.counts) > 1 or not is_sampled_whole)]
-    if candidates:
+    are_seen = bool(candidates)
+    if are_seen:
         candidates = sorted({*texts, *candidates}, key=lambda column: column.position)
     else:  # too few rows, or too many classes, to see any repeat
         candidates = texts or [column for column in columns if column.is_whole and not column.is_id]
-        at_an_end = any(column in (columns[0], columns[-1]) for column in candidates)
-        if not texts and (columns[0].name is not None or not at_an_end):
-            return None
+    stands_out = bool(texts) or (columns[0].name is None and (columns[0] in candidates or columns[-1] in candidates))
+    if not (stands_out or (are_seen and is_expected)):
+        return None
     if len(candidates) > 1:
         raise doubt(path, candidates, purpose)
     return candidates[0]

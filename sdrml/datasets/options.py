@@ -8,10 +8,10 @@ Key = str | int  # a column's name, or its position from 0
 
 
 class Purpose(Enum):
-    """It decides what becomes of text, of blanks, and of a label that no option names."""
+    """It decides what becomes of text, and of a label that no option names."""
 
     SAMPLES = auto()  # numbers, and the labels if there are any
-    CLASSES = auto()  # a mixed table with blanks, whose labels are classes
+    CLASSES = auto()  # a mixed table, whose labels are classes
     VALUES = auto()  # the same, with numbers to predict
     RANKING = auto()  # the same, with relevance labels and query ids
     VECTORS = auto()  # numbers alone; columns of text are left out
@@ -34,6 +34,7 @@ class Options:
     ignore: Sequence[Key] = ()
     features: Sequence[Key] = ()
     categories: Sequence[Key] = ()
+    fills_blanks: bool = False  # whether the caller will, so that a missing number is NaN and no error
     n_features: int | None = None
     header: bool | None = None
     decimal: str | None = None

@@ -68,8 +68,12 @@ class Reader:
 
     def __iter__(self) -> Iterator[Part]:
         n_columns = self.options.n_features if self.schema else None
+        has_ids = None
         for path, parts in self._sources():
             for part in parts:
+                if has_ids == (part.ids is None):
+                    raise ReadError(path, "some of the files have ids, and some have none")
+                has_ids = part.ids is not None
                 width = part.X.shape[1] + len(part.texts)
                 if n_columns and width != n_columns and self.format != "letor":
                     raise wrong_width(path, width, n_columns)
@@ -84,10 +88,9 @@ class Reader:
             n_bytes += getattr(part.X, "nbytes", 0) if len(parts) > 1 else 0
             check_size(self.paths[0], n_bytes)
         joined: dict[str, Any] = {}
-        for name in ("y", "ids", "qid"):
+        for name, what in {"y": "labels", "ids": "ids", "qid": "qids"}.items():
             pieces = [getattr(part, name) for part in parts]
             if 0 < sum(piece is None for piece in pieces) < len(pieces):
-                what = {"y": "labels", "ids": "ids", "qid": "qids"}[name]
                 raise ReadError(self.paths[0], f"some of the files have {what}, and some have none")
             joined[name] = None if pieces[0] is None else _joined(pieces)
         texts = [_joined(list(cells)) for cells in zip(*(part.texts for part in parts), strict=True)]
@@ -177,11 +180,10 @@ class Reader:
     def _part(self, batch: "Batch", roles: Roles) -> Part:
         from sdrml.datasets import values
 
-        blanks = self.purpose.is_for_a_model
         if batch.pixels is not None:
             X = batch.pixels
         elif numbers := roles.of_kind("number"):
-            X = values.as_numbers(batch, numbers, blanks)
+            X = values.as_numbers(batch, numbers, self.options.fills_blanks)
         else:
             X = np.zeros((len(batch), 0), np.float32)
         for column in roles.of_kind("vector"):

@@ -206,3 +206,14 @@ def test_a_model_that_the_released_command_saved_predicts_as_it_did(cli, name):
     expected = json.loads((OLD / f"{name}.v2.json").read_text())
     for table in sorted(OLD.glob(f"{name}-*.csv")):
         assert cli(f"predict {OLD / name}.v2.sdrml {table} --json") == expected
+
+
+def test_a_model_with_no_values_for_blanks_names_the_cell(cli):
+    Path("a.csv").write_text("u,v,n\n1,2,3\n1,,3\n")
+    assert "line 3: column 2 (v) is empty" in cli(f"predict {OLD}/named.v2.sdrml a.csv", 1)
+
+
+def test_files_with_and_without_ids_are_not_written_under_one_header(cli, people):
+    cli("train memory train.csv --id PersonId --label Left -o model")
+    people.drop(columns="PersonId").to_csv("bare.csv", index=False)
+    assert "bare.csv: some of the files have ids" in cli("predict model test.csv bare.csv -o out.csv", 1)

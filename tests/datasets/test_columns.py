@@ -41,7 +41,9 @@ def test_a_sorted_label_beside_a_photograph_is_not_mistaken_for_background(read,
 
 def test_the_single_column_that_looks_like_classes(read, rng):
     y, noise = np.arange(60) % 3, rng.random((60, 2))
-    assert read({"a": noise[:, 0], "b": y, "c": noise[:, 1]}, header=False).y.tolist() == y.tolist()
+    amid = {"a": noise[:, 0], "b": y, "c": noise[:, 1]}
+    assert read(amid, header=False, n_features=2).y.tolist() == y.tolist() and read(amid, header=False).y is None
+    assert read({"a": noise[:, 0], "b": y}, header=False).y.tolist() == y.tolist()
     assert read({"a": noise[:, 0], "kind": np.array(list("xyz"))[y]}).label_column == "kind"
     assert read({"class": y, "target": y % 2, "a": noise[:, 0]}).label_column == "target"
     assert read({"a": noise[:, 0], "rooms": y}).y is None  # as in a test file
