@@ -26,7 +26,7 @@ TAIL_ROOM = 2  # outliers end up at most this many times as far out as the strai
 FULL_SHARE = 0.8  # a column with a greater share of nonzeros is centred even in a table that is mostly zeros
 FEW_VALUES = 16  # fewer than this say nothing about a column's shape
 SKEW = 2.5  # a long tail: the top decile is this many times as far from the median as the bottom decile
-SMALLEST_SIZE = 1e-30  # its inverse still fits float32
+SIZE_RANGE = 1e-37, 1e37  # their inverses are normal float32 numbers
 
 
 @dataclass
@@ -129,7 +129,7 @@ def bend(values: np.ndarray) -> np.ndarray:
 def _inverse(size: np.ndarray) -> np.ndarray:
     """1 / size in float32. A column of size 0 borrows the typical size, in case it comes to life later."""
     typical = np.median(size[size > 0]) if size.any() else 1
-    return np.asarray(1 / np.where(size > 0, size, typical).clip(SMALLEST_SIZE, 1 / SMALLEST_SIZE), np.float32)
+    return np.asarray(1 / np.where(size > 0, size, typical).clip(*SIZE_RANGE), np.float32)
 
 
 def _sorted_columns(sample: Matrix, chosen: np.ndarray) -> np.ndarray:
