@@ -1,5 +1,6 @@
-"""What the classifiers share: labels of any type, which may arrive at any time."""
+"""What the classifiers share: labels of any type, which may arrive at any time, and weights on them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from sdrml._core.checks import check_real
+from sdrml.models.weights import check_sample_weight
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 
+ClassWeight = Mapping[Any, float] | str | None
+
 
 class Classifier(ClassifierMixin, PersistentEstimator):
+    class_weight: ClassWeight
     classes_: np.ndarray
 
     def _restore_classes(self, state: State) -> None:
@@ -43,6 +49,34 @@ class Classifier(ClassifierMixin, PersistentEstimator):
         if _is_small(y):
             return np.searchsorted(self.classes_, np.arange(int(y.max()) + 1)).astype(np.int32)[y], moved
         return np.searchsorted(self.classes_, y).astype(np.int32), moved
+
+    def _sample_weights(self, sample_weight: Any, labels: np.ndarray, partial: bool = False) -> np.ndarray | None:
+        """Each sample's float64 weight times its class's, or None if neither kind was given.
+
+        `labels` are the class indices from `_check_y`. `partial` says that they are one batch of a stream.
+        """
+        weights = check_sample_weight(sample_weight, len(labels))
+        if self.class_weight is None:
+            return weights
+        by_class = self._class_weights(labels, weights, partial)[labels]
+        return by_class if weights is None else by_class * weights
+
+    def _class_weights(self, labels: np.ndarray, weights: np.ndarray | None, partial: bool) -> np.ndarray:
+        if isinstance(self.class_weight, Mapping):
+            names = self.classes_.tolist()
+            given = {name: check_real(f"class_weight[{name!r}]", w, 0) for name, w in self.class_weight.items()}
+            unknown = given.keys() - set(names)
+            if unknown and not partial and not given.keys() >= set(names):  # a fold may lack a class
+                raise ValueError(f"class_weight names {unknown.pop()!r}, but the classes are {names[:20]}")
+            return np.array([given.get(name, 1.0) for name in names])
+        if not (isinstance(self.class_weight, str) and self.class_weight == "balanced"):
+            raise ValueError(f"class_weight={self.class_weight!r}, but it must be None, 'balanced' or a dict by label")
+        if partial:
+            raise ValueError(
+                "class_weight='balanced' needs all the labels at once; for partial_fit give a dict of weights by label"
+            )
+        totals = np.bincount(labels, weights, len(self.classes_)).astype(np.float64)
+        return np.divide(totals.sum(), totals * np.count_nonzero(totals), out=totals * 0, where=totals > 0)
 
 
 def _as_labels(y: Any) -> np.ndarray:
