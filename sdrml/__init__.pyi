@@ -4,6 +4,7 @@ from .encoders.spatial_pooler import SpatialPooler as SpatialPooler
 from .memory.sdr_map import SDRMap as SDRMap
 from .models.memory_classifier import MemoryClassifier as MemoryClassifier
 from .models.mlp import MLPClassifier as MLPClassifier
+from .models.mlp_regressor import MLPRegressor as MLPRegressor
 from .models.naive_bayes import NaiveBayes as NaiveBayes
 from .models.perceptron import Perceptron as Perceptron
 from .models.ranknet import RankNet as RankNet

@@ -6,15 +6,25 @@ Weights may have more columns than there are classes; the spare ones make whole 
 cimport cython
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.linalg cimport Terms, sum_rows, terms
+from sdrml_ext.linalg cimport Terms, dot, sum_rows, terms
 from sdrml_ext.losses cimport best_class, softmax
-from sdrml_ext.rows cimport Rows
+from sdrml_ext.rows cimport Rows, dense_row
 from sdrml_ext.simd cimport LANES, i32, i64, intp, prefetch, require, vf, vf_add, vf_all, vf_fma, vf_load, vf_store
 
 cdef enum:
     AHEAD = 4  # samples between a prefetch and its use
     NARROW = 16  # columns so few that one running sum would wait on itself
     CHAINS = 4
+    FEW_CLASSES = 4
+    FEW_WEIGHTS = 512
+    FAR_AHEAD = 12  # AHEAD, for samples that take only a few nanoseconds
+
+# A perceptron's two tables, each of n_features + 1 rows of `width` columns.
+cdef struct Learner:
+    float* weights
+    double* lag
+    intp n_features, width
+    bint bias
 
 
 cdef inline void score(float* out, Terms x, const float* weights, intp n_features, intp width) noexcept nogil:
@@ -42,28 +52,50 @@ cdef inline void score(float* out, Terms x, const float* weights, intp n_feature
     sum_rows(out, bulk, terms(x.positions + whole, x.values + whole, x.n - whole), weights, width, width)
 
 
+cdef inline void correct(Learner* learner, Terms x, intp label, intp guess, float rate, i64 n_before) noexcept nogil:
+    """The perceptron's step: add rate * x to the right class, and take it from the guessed one."""
+    cdef intp j, row
+    cdef float change
+    for j in range(x.n + learner.bias):
+        row = learner.n_features if j == x.n else x.positions[j] if x.positions else j
+        change = rate if j == x.n else rate * x.values[j]
+        learner.weights[row * learner.width + label] += change
+        learner.weights[row * learner.width + guess] -= change
+        learner.lag[row * learner.width + label] += <double>change * n_before
+        learner.lag[row * learner.width + guess] -= <double>change * n_before
+
+
 @cython.final
 cdef class Samples:
-    """Labelled rows, read one at a time as their nonzero terms."""
+    """Labelled rows, read one at a time as their nonzero terms. `weights` has one per row, or is None for all 1."""
 
     cdef Arena arena
     cdef Rows rows
     cdef const i32[::1] labels
+    cdef const double[::1] sample_weights
+    cdef bint weighted
     cdef intp n_classes
     cdef i32* positions
     cdef float* values
     cdef float* scratch
 
-    def __cinit__(self, Rows rows not None, const i32[::1] labels, intp n_classes):
+    def __cinit__(self, Rows rows not None, const i32[::1] labels, intp n_classes, weights=None):
         self.arena, self.rows, self.labels, self.n_classes = Arena(), rows, labels, n_classes
         cdef intp i
         require(labels.shape[0] == rows.n_rows, "labels must have one entry per row")
         require(n_classes > 0, "n_classes must be 1 or more")
         for i in range(labels.shape[0]):
             require(0 <= labels[i] < n_classes, "every label must be in 0..n_classes - 1")
+        self.weighted = weights is not None
+        if self.weighted:
+            self.sample_weights = weights
+            require(self.sample_weights.shape[0] == rows.n_rows, "weights must have one entry per row")
         self.positions = <i32*>self.arena.take(rows.longest * sizeof(i32))
         self.values = <float*>self.arena.take(rows.longest * sizeof(float))
         self.scratch = <float*>self.arena.take(rows.longest * sizeof(float))
+
+    cdef inline double weight(self, intp row) noexcept nogil:
+        return self.sample_weights[row] if self.weighted else 1
 
     cdef inline Terms read(self, const i64[::1] order, intp i) noexcept nogil:
         if i + AHEAD < order.shape[0]:
@@ -85,19 +117,20 @@ cdef class Samples:
         cdef float* values = self.values
         cdef Terms x
         cdef double* total
+        cdef double weight
         self.check(order, counts.shape[1] + 1, counts.shape[0])
         with nogil:
             for i in range(order.shape[0]):
-                total = &counts[self.labels[order[i]], 0]
+                total, weight = &counts[self.labels[order[i]], 0], self.weight(order[i])
                 if self.rows.is_sparse:
                     x = self.read(order, i)
                     for j in range(x.n):
-                        total[x.positions[j]] += x.values[j]
+                        total[x.positions[j]] += weight * x.values[j]
                 else:
                     self.rows.fetch(order[min(i + AHEAD, order.shape[0] - 1)])
                     self.rows.dense(order[i], values)
                     for j in range(n_features):
-                        total[j] += values[j]
+                        total[j] += weight * values[j]
 
     def perceptron(self, const i64[::1] order, float[:, ::1] weights, double[:, ::1] lag, float rate, bint bias,
                    i64 n_seen):
@@ -106,34 +139,67 @@ cdef class Samples:
         The last row of weights is the bias. `lag` sums each change times the samples seen before it,
         so the mean of the weights over time is weights - lag / samples.
         """
-        cdef intp i, j, row, label, guess, n_right = 0, width = weights.shape[1], last = weights.shape[0] - 1
-        cdef float change
+        cdef intp i, label, guess, n_right = 0, width = weights.shape[1], n_features = self.rows.n_features
         cdef Terms x
         self.check(order, weights.shape[0], width)
         require(lag.shape[0] == weights.shape[0] and lag.shape[1] == width, "lag must have the shape of weights")
         cdef Arena arena = Arena()
         cdef float* scores = <float*>arena.take(width * sizeof(float))
+        cdef Learner learner = Learner(&weights[0, 0], &lag[0, 0], n_features, width, bias)
         with nogil:
-            for i in range(order.shape[0]):
-                x, label = self.read(order, i), self.labels[order[i]]
-                score(scores, x, &weights[0, 0], last, width)
-                guess = best_class(scores, self.n_classes)
-                n_right += guess == label
-                if guess != label:
-                    for j in range(x.n + bias):
-                        row = x.positions[j] if j < x.n else last
-                        change = rate * x.values[j] if j < x.n else rate
-                        weights[row, label] += change
-                        weights[row, guess] -= change
-                        lag[row, label] += <double>change * (n_seen + i)
-                        lag[row, guess] -= <double>change * (n_seen + i)
+            if self.n_classes <= FEW_CLASSES and self.n_classes * n_features <= FEW_WEIGHTS:
+                n_right = self.small_perceptron(order, &learner, rate, n_seen)
+            else:
+                for i in range(order.shape[0]):
+                    x, label = self.read(order, i), self.labels[order[i]]
+                    score(scores, x, learner.weights, n_features, width)
+                    guess = best_class(scores, self.n_classes)
+                    n_right += guess == label
+                    if guess != label:
+                        correct(&learner, x, label, guess, <float>(rate * self.weight(order[i])), n_seen + i)
         return n_right
 
-    def softmax(self, const i64[::1] order, float[:, ::1] weights, const double[::1] rates):
-        """Add rate * (target - probabilities) to each sample's rows. Counts those that were right beforehand."""
+    cdef intp small_perceptron(self, const i64[::1] order, Learner* learner, float rate, i64 n_seen) noexcept nogil:
+        """With few weights, a dot product per class is quicker than listing nonzeros and summing padded rows."""
+        cdef float by_class[FEW_WEIGHTS]
+        cdef float scratch[FEW_WEIGHTS]
+        cdef intp i, j, c, label, guess, n_right = 0, n = learner.n_features
+        cdef const float* biases = learner.weights + n * learner.width
+        cdef const float* x
+        cdef float value, best, step
+        for c in range(self.n_classes):
+            for j in range(n):
+                by_class[c * n + j] = learner.weights[j * learner.width + c]
+        for i in range(order.shape[0]):
+            if i + FAR_AHEAD < order.shape[0]:
+                self.rows.fetch(order[i + FAR_AHEAD])
+                prefetch(&self.labels[order[i + FAR_AHEAD]])
+            x, label = dense_row(self.rows, order[i], scratch), self.labels[order[i]]
+            guess, best = 0, biases[0] + dot(x, by_class, n)
+            for c in range(1, self.n_classes):
+                value = biases[c] + dot(x, by_class + c * n, n)
+                guess += (c - guess) * (value > best)  # not a branch, which could not be predicted
+                best = max(best, value)
+            if guess == label:
+                n_right += 1
+                continue
+            step = <float>(rate * self.weight(order[i]))
+            correct(learner, terms(NULL, x, n), label, guess, step, n_seen + i)
+            for j in range(n):
+                by_class[label * n + j] = learner.weights[j * learner.width + label]
+                by_class[guess * n + j] = learner.weights[j * learner.width + guess]
+        return n_right
+
+    def softmax(self, const i64[::1] order, float[:, ::1] weights, const double[::1] rates, float bias):
+        """Add rate * (target - probabilities) to each sample's rows. Counts those that were right beforehand.
+
+        The last row of weights learns as if every sample had the value `bias` there.
+        """
         cdef intp i, j, column, label, guess, n_right = 0, width = weights.shape[1]
         cdef Terms x
         cdef float* row
+        cdef float rate
+        cdef vf value
         self.check(order, weights.shape[0], width)
         require(width % LANES == 0, "the columns of weights must fill whole vectors; pad them to a multiple of 16")
         require(rates.shape[0] == order.shape[0], "rates must have one entry per entry of order")
@@ -145,16 +211,16 @@ cdef class Samples:
                 score(change, x, &weights[0, 0], self.rows.n_features, width)
                 guess = best_class(change, self.n_classes)
                 n_right += guess == label
+                rate = <float>(rates[i] * self.weight(order[i]))
                 softmax(change, self.n_classes, change[guess], change)
                 for column in range(width):
-                    change[column] = <float>rates[i] * ((column == label) - change[column]) * (column < self.n_classes)
+                    change[column] = rate * ((column == label) - change[column]) * (column < self.n_classes)
                     if -1e-20 < change[column] < 1e-20:  # or it would turn subnormal, and slow
                         change[column] = 0
-                for j in range(x.n):
-                    row = &weights[x.positions[j], 0]
-                    column = 0
+                for j in range(x.n + (bias != 0)):
+                    row = &weights[x.positions[j] if j < x.n else self.rows.n_features, 0]
+                    value, column = vf_all(x.values[j] if j < x.n else bias), 0
                     while column < width:
-                        vf_store(row + column,
-                                 vf_fma(vf_all(x.values[j]), vf_load(change + column), vf_load(row + column)))
+                        vf_store(row + column, vf_fma(value, vf_load(change + column), vf_load(row + column)))
                         column += LANES
         return n_right

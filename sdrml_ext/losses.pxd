@@ -6,7 +6,8 @@ cdef class Loss:
     cdef readonly bint averaged
     cdef const i64[::1] ends
     cdef const i32[::1] members
-    cdef bint grouped
+    cdef const float[::1] row_weights
+    cdef bint grouped, weighted
 
     cdef double group(self, intp group, const float* outputs, float* deltas, void* scratch, bint exact,
                       i32* correct) noexcept nogil
@@ -18,6 +19,10 @@ cdef inline intp group_size(Loss loss, intp group) noexcept nogil:
 
 cdef inline intp member(Loss loss, intp group, intp i) noexcept nogil:
     return loss.members[loss.ends[group] + i] if loss.grouped else group
+
+
+cdef inline float row_weight(Loss loss, intp row) noexcept nogil:
+    return loss.row_weights[row] if loss.weighted else 1
 
 
 cdef inline intp loss_scratch_bytes(intp group_size) noexcept nogil:

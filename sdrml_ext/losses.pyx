@@ -1,6 +1,6 @@
 """Losses, bound to their targets. A loss is a sum over groups of rows: single samples, or a query's documents."""
 
-from libc.math cimport exp, fabsf, log1p, log2f, logf
+from libc.math cimport exp, fabsf, log1p, log2f, logf, sqrtf
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.simd cimport exp32, require, u32, u64
@@ -42,6 +42,11 @@ cdef class Loss:
         """Write the deltas of a group's outputs and return its loss, which may be left at 0 unless `exact`."""
         return 0
 
+    def weigh(self, const float[::1] row_weights):
+        """Multiply each row's loss by its weight. A pair of rows takes the geometric mean of their weights."""
+        require(row_weights.shape[0] == self.n_rows, "there must be one weight per target")
+        self.row_weights, self.weighted = row_weights, True
+
     def group_sizes(self):
         return np.diff(self.ends) if self.grouped else np.ones(1, np.int64)
 
@@ -71,6 +76,15 @@ cdef class Loss:
         return total * scale
 
 
+cdef inline double weighed(Loss loss, intp row, float* deltas, double row_loss) noexcept nogil:
+    """Apply one row's weight to its deltas, and return its weighted loss."""
+    cdef intp i
+    if loss.weighted:
+        for i in range(loss.width):
+            deltas[i] *= loss.row_weights[row]
+    return row_loss * row_weight(loss, row)
+
+
 cdef class CrossEntropy(Loss):
     """-log softmax(outputs)[label], with a share `smoothing` of the target spread over all classes."""
 
@@ -94,7 +108,8 @@ cdef class CrossEntropy(Loss):
                 loss += share * (<double>outputs[best] - outputs[i])
         deltas[label] -= 1 - self.smoothing
         correct[0] = best == label
-        return loss + (1 - self.smoothing) * (<double>outputs[best] - outputs[label])
+        loss += (1 - self.smoothing) * (<double>outputs[best] - outputs[label])
+        return weighed(self, group, deltas, loss)
 
 
 cdef class SquaredError(Loss):
@@ -113,7 +128,7 @@ cdef class SquaredError(Loss):
         for i in range(self.width):
             deltas[i] = outputs[i] - self.targets[group, i]
             loss += <double>deltas[i] * deltas[i] / 2
-        return loss
+        return weighed(self, group, deltas, loss)
 
 
 cdef class Pairwise(Loss):
@@ -158,12 +173,15 @@ cdef class Pairwise(Loss):
         cdef float* discounts = gains + room
         cdef float weights[RUN]
         cdef float sums[RUN]
-        cdef float score, gain, discount
+        cdef float score, gain, discount, own_share = 1
         cdef double gap, loss = 0
         for i in range(n + RUN):
             scores[i] = outputs[i] if i < n else 0
             present[i] = self.weights[group] if i < n else 0
             pulls[i] = 0
+        if self.weighted:
+            for i in range(n):
+                present[i] *= sqrtf(self.row_weights[self.members[first + i]])
         if self.by_ndcg:
             for i in range(n):  # ties rank the worse document first, as the metrics give them no credit
                 keys[i] = best_first(order_key(outputs[i]), <u32>(n - 1 - i))
@@ -175,12 +193,14 @@ cdef class Pairwise(Loss):
             if self.beats[first + i] >= n:
                 break
             score, gain, discount = scores[i], gains[i], discounts[i]
+            if self.weighted:
+                own_share = sqrtf(self.row_weights[self.members[first + i]])
             for lane in range(RUN):
                 sums[lane] = 0
             j = self.beats[first + i]
             while j < n:
                 for lane in range(RUN):
-                    weights[lane] = present[j + lane]
+                    weights[lane] = own_share * present[j + lane]
                 if self.by_ndcg:
                     for lane in range(RUN):
                         weights[lane] *= (gain - gains[j + lane]) * fabsf(discount - discounts[j + lane])

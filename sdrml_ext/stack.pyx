@@ -37,7 +37,7 @@ cdef class Stack:
             stage.layer = Dense(<float*>&parameters[offset], n_in, n_out)
             stage.outputs = <float*>self.arena.take(batch_size * n_out * sizeof(float))
             stage.inputs = self.stages[s - 1].outputs if s else NULL
-            stage.sparse = batch_size <= 2 or (s == 0 and rows.is_sparse and not rows.shifted)
+            stage.sparse = batch_size <= 2 or (s == 0 and rows.is_sparse and 3 * rows.n_moved < n_in)
             if s == 0 and not stage.sparse and n_out >= 4 * LANES:
                 scratch = <float*>self.arena.take(3 * n_in * sizeof(float))
                 for i in range(PROBES):

@@ -1,11 +1,34 @@
 """One optimizer step on a parameter vector. The rules are in update.pxd."""
 
-from libc.string cimport memcpy
+from libc.math cimport fabs, fabsf
+from libc.string cimport memcmp, memcpy
 
-from sdrml_ext.simd cimport require
+from sdrml_ext.simd cimport require, u8
 
 cdef enum:
     BLOCK = 256  # parameters that a trial copies at a time
+
+# If the values, the rate and the rate over epsilon are all below this, no product in a step can leave float32's range.
+cdef float MODERATE = 1e12
+
+
+cdef inline bint is_moderate(floating value) noexcept nogil:
+    if floating is float:
+        return fabsf(value) < MODERATE
+    else:
+        return fabs(value) < MODERATE
+
+
+cdef bint surely_finite(const Step* step, const floating* g, const floating* p, const floating* mean,
+                        intp n) noexcept nogil:
+    """A quick look that spares nearly every trial its arithmetic."""
+    cdef intp i
+    cdef int moderate = fabs(step.rate) < MODERATE and fabs(step.shrink) < MODERATE
+    if step.method == RMSPROP or step.method == ADAM:
+        moderate &= fabs(step.rate) < MODERATE * step.epsilon
+    for i in range(n):
+        moderate &= is_moderate(g[i]) & is_moderate(p[i]) & is_moderate(mean[i])
+    return moderate
 
 
 cdef int step_part(const Step* step, const floating[::1] g, floating[::1] p, floating[:, ::1] state, bint trial,
@@ -19,6 +42,8 @@ cdef int step_part(const Step* step, const floating[::1] g, floating[::1] p, flo
     with nogil:
         if not trial:
             apply_step(step, &p[start], &state[0, start], &state[1, start], &g[start], <floating>1, stop - start)
+            return True
+        if surely_finite(step, &g[start], &p[start], &state[0, start], stop - start):
             return True
         first = start
         while first < stop:
@@ -41,3 +66,8 @@ def take_step(Rule rule, double rate, double t, gradient, parameters, state, bin
     if parameters.itemsize == 4:
         return step_part[float](&step, gradient, parameters, state, trial, start, stop) != 0
     return step_part[double](&step, gradient, parameters, state, trial, start, stop) != 0
+
+
+def same_bytes(const u8[::1] first, const u8[::1] second):
+    """Whether two buffers are equal, with no copy. Unlike ==, it tells 0.0 from -0.0 and finds NaN equal to itself."""
+    return first.shape[0] == second.shape[0] and (not first.shape[0] or not memcmp(&first[0], &second[0], len(first)))

@@ -12,21 +12,24 @@ where `bend(t)` is `t` for |t| <= 1, and grows like a logarithm beyond. The numb
   zeros, and rare features are not blown up.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from sdrml._core.matrix import Matrix, column_moments, column_peaks, sample_rows
+from sdrml._core import costs
+from sdrml._core.buffers import aligned_zeros
+from sdrml._core.matrix import Matrix, column_moments, column_peaks, row_major, sample_rows
+from sdrml._core.spread import TAIL_ROOM, largest_inliers, nonzero_counts, standardised
+from sdrml._core.threads import map_chunks
+from sdrml_ext.rows import Rows, Scaler
 
-SAMPLE_ROWS = 2048
-FENCE = 10  # an outlier lies this many times the width of the column's bulk away from that bulk
-STRAIGHT_DEVIATIONS = 4  # the straight part reaches at least this far
-TAIL_ROOM = 2  # outliers end up at most this many times as far out as the straight part reaches
+SAMPLE_ROWS = 512, 2048  # the most for which the sample has SAMPLE_CELLS, within these ends
+SAMPLE_CELLS = 1 << 20
 FULL_SHARE = 0.8  # a column with a greater share of nonzeros is centred even in a table that is mostly zeros
-FEW_VALUES = 16  # fewer than this say nothing about a column's shape
-SKEW = 2.5  # a long tail: the top decile is this many times as far from the median as the bottom decile
 SIZE_RANGE = 1e-37, 1e37  # their inverses are normal float32 numbers
+SMALL_CELLS = 1 << 22  # a table this small is worth a scaled copy, if it is to be read many times
 
 
 @dataclass
@@ -45,38 +48,58 @@ class Scaling:
     shift: np.ndarray | None  # (n_features,) float64, or None for zeros
     scale: np.ndarray  # (n_features,) float32
     tails: np.ndarray | None  # (3, n_features) float32: gain, centre and limit. None: nothing is bent or clipped
+    flat: np.ndarray | None = None  # (n_features,) bool: the columns that never varied, whose scale is a guess
 
     @classmethod
-    def fit(cls, X: Matrix, n_threads: int | None = None, unskew: bool = False) -> Self:
-        """Learn from X, which is finite and as `as_matrix` gives it. The same rows always give the same scaling."""
-        sample = sample_rows(X, SAMPLE_ROWS, np.random.default_rng(0))
-        n_rows, n_features = sample.shape
-        n_nonzero = np.asarray((sample != 0).sum(axis=0)).ravel()
-        mostly_zeros = n_nonzero.sum() <= n_rows * n_features / 2
-        if mostly_zeros and X.dtype == np.uint8:  # pixels or flags: a byte has no room for an outlier
-            return cls(None, _inverse(column_peaks(X, n_threads)), None)
+    def fit(cls, X: Matrix, n_threads: int | None = None, unskew: bool = False, centre: bool = True) -> Self:
+        """Learn from X, which is finite and as `as_matrix` gives it. The same rows always give the same scaling.
 
-        shift, size = np.zeros(n_features), np.zeros(n_features)
-        tails = np.repeat([[1.0], [0.0], [TAIL_ROOM]], n_features, axis=1)
-        centred = n_nonzero > FULL_SHARE * n_rows if mostly_zeros else np.ones(n_features, bool)
-        if mostly_zeros:
-            peaks = column_peaks(X, n_threads)
-            centred &= ~_holds_flags(sample, peaks, centred)
-            size = _largest_inliers(sample, peaks)
+        Without `centre`, zeros stay zeros in every column.
+        """
+        sample = scaling_sample(X)
+        n_rows, n_features = sample.shape
+        values = sample if isinstance(sample, np.ndarray) else sample.data
+        n_nonzero = np.count_nonzero(values if values.dtype == np.uint8 else values != 0)
+        keeps_zeros = not centre or n_nonzero <= n_rows * n_features / 2
+        shift, size = np.zeros(n_features), np.ones(n_features)
+        tails = np.repeat(np.array([[1], [0], [TAIL_ROOM]], np.float32), n_features, axis=1)
+        if keeps_zeros and n_nonzero and n_nonzero == np.count_nonzero(values == 1):  # flags or codes
+            return cls(None, size.astype(np.float32), tails)
+
+        centred = np.full(n_features, centre)
+        if keeps_zeros:
+            counts = nonzero_counts(sample)
+            centred &= counts > FULL_SHARE * n_rows
+            size = largest_inliers(sample, counts, column_peaks(X, n_threads))
         if centred.any():
-            columns = _sorted_columns(sample, centred)
-            shift[centred], size[centred], tails[:, centred] = _standardised(columns, unskew)
-        flat = np.flatnonzero(centred & (size == 0))
-        if len(flat):  # the sample may have missed a rare value
-            deviation = column_moments(X[:, flat], n_threads)[1]
-            size[flat] = np.where(deviation > 0, deviation * np.sqrt(X.shape[0]), np.abs(shift[flat]))
-        return cls(shift if shift.any() else None, _inverse(size), tails.astype(np.float32))
+            columns = sample if centred.all() else sample[:, np.flatnonzero(centred)]
+            columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+            shift[centred], size[centred], tails[:, centred] = standardised(columns, unskew)
+        unsure = np.flatnonzero(centred & (size == 0))
+        if len(unsure) and X.shape[0] > n_rows:  # the sample may have missed a rare value
+            size[unsure] = column_moments(X[:, unsure], n_threads)[1] * np.sqrt(X.shape[0])
+        flat = size == 0
+        size[flat] = np.abs(shift[flat])
+        return cls(shift if shift.any() else None, _inverse(size), tails, flat if flat.any() else None)
+
+    def rows(self, X: Matrix) -> Rows:
+        """X as the kernels read it, scaled on the way."""
+        return Rows(X, None, None, None, self._scaler)
 
     def transform(self, X: Matrix, n_threads: int | None = None) -> Matrix:
         """X scaled, as float32. A sparse matrix stays sparse."""
         if isinstance(X, np.ndarray):
-            return self._scaled(X, slice(None))
-        return self._transform_sparse(X)
+            return self.dense_copy(X, n_threads)
+        from scipy.sparse import csr_array
+
+        values, columns, starts = self.rows(X).nonzero_terms()
+        return csr_array((values, columns, starts.astype(np.int32) if starts[-1] < 2**31 else starts), shape=X.shape)
+
+    def dense_copy(self, X: Matrix, n_threads: int | None) -> np.ndarray:
+        """X scaled, as a float32 array."""
+        rows, out = self.rows(X), aligned_zeros(X.shape)
+        map_chunks(lambda a, b: rows.read(a, out[a:b]), X.shape[0], X.shape[1] * costs.CONVERT_VALUE, n_threads)
+        return out
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's lowest and highest ordinary value, in X's own units, as learned without `unskew`.
@@ -84,11 +107,29 @@ class Scaling:
         Clipping to them pulls outliers in, and leaves the columns' units and all inliers of the sample as they are.
         """
         reach = np.full(len(self.scale), np.inf) if self.tails is None else TAIL_ROOM / self.scale.astype(np.float64)
-        middle = 0 if self.shift is None else self.shift
-        return middle - reach, middle + reach
+        return self._shifts - reach, self._shifts + reach
+
+    def middles(self) -> np.ndarray:
+        """The value in each column that is scaled to 0."""
+        if self.tails is None:
+            return self._shifts
+        bent = self.tails[1].astype(np.float64) / self.tails[0]
+        return np.asarray(self._shifts + np.where(bent > 1, np.exp(bent - 1), bent) / self.scale)
+
+    def slopes(self) -> np.ndarray:
+        """Without `unskew`, ordinary values are scaled to `(x - middles()) * slopes()`."""
+        return np.asarray(self.scale.astype(np.float64) * (1 if self.tails is None else self.tails[0]))
+
+    def merged(self, other: Self, columns: np.ndarray) -> Self:
+        """A scaling that is `other` in the columns of a mask, and this one elsewhere. Both must have tails."""
+        assert self.tails is not None and other.tails is not None
+        shift = np.where(columns, other._shifts, self._shifts)
+        flat = np.where(columns, other.flat is not None and other.flat, self.flat is not None and self.flat)
+        scale, tails = np.where(columns, other.scale, self.scale), np.where(columns, other.tails, self.tails)
+        return type(self)(shift if shift.any() else None, scale, tails, flat if flat.any() else None)
 
     def state(self) -> dict[str, Any]:
-        return {"shift": self.shift, "scale": self.scale, "tails": self.tails}
+        return {"shift": self.shift, "scale": self.scale, "tails": self.tails, "flat": self.flat}
 
     @classmethod
     def from_state(cls, state: Any, n_features: int) -> Self:
@@ -97,124 +138,39 @@ class Scaling:
             state.optional_tensor("shift", np.float64, (n_features,)),
             state.tensor("scale", np.float32, (n_features,)),
             state.optional_tensor("tails", np.float32, (3, n_features)),
+            state.optional_tensor("flat", np.bool_, (n_features,)),
         )
 
-    def _scaled(self, values: np.ndarray, columns: Any) -> np.ndarray:
-        shift = 0.0 if self.shift is None else self.shift[columns]
-        scaled = (values.astype(np.float64) - shift) * self.scale[columns]
-        if self.tails is not None:
-            gain, centre, limit = self.tails[:, columns]
-            scaled = np.clip(bend(scaled) * gain - centre, -limit, limit)
-        return np.asarray(scaled, np.float32)
+    def __getstate__(self) -> dict[str, Any]:
+        return self.state()  # without the compiled scaler, which cannot be copied
 
-    def _transform_sparse(self, X: Matrix) -> Matrix:
-        """Scale the stored values, after storing every cell of the few columns in which zero does not stay zero."""
-        from scipy.sparse import csr_array
+    @functools.cached_property
+    def _scaler(self) -> Scaler:
+        return Scaler(len(self.scale), self.shift, self.scale, self.tails)
 
-        moved = np.flatnonzero(self._scaled(np.zeros(X.shape[1]), slice(None)))
-        values = np.where(np.isin(X.indices, moved), np.float32(0), self._scaled(X.data, X.indices))
-        result = csr_array((values, X.indices.copy(), X.indptr.copy()), shape=X.shape)
-        if len(moved):
-            block = csr_array(self._scaled(X[:, moved].toarray(), moved))
-            columns = moved.astype(block.indices.dtype)[block.indices]
-            result = result + csr_array((block.data, columns, block.indptr), shape=X.shape)
-        return result
+    @property
+    def _shifts(self) -> np.ndarray:
+        return np.zeros(len(self.scale)) if self.shift is None else self.shift
 
 
-def bend(values: np.ndarray) -> np.ndarray:
-    """The identity on -1..1, continued smoothly by a logarithm."""
-    return np.asarray(np.clip(values, -1, 1) + np.sign(values) * np.log(np.maximum(np.abs(values), 1)))
+def scaling_sample(X: Matrix) -> Matrix:
+    """The rows that a scaling is learned from."""
+    fewest, most = SAMPLE_ROWS
+    n_rows = min(max(SAMPLE_CELLS // X.shape[1], fewest), most)
+    return X if X.shape[0] <= n_rows else sample_rows(X, n_rows, np.random.default_rng(0))
+
+
+def training_rows(X: Matrix, scaling: Scaling | None, n_threads: int | None) -> Rows:
+    """The scaled rows, to be read many times and in any order. A small centred table is scaled once and for all."""
+    if scaling is None:
+        return Rows(row_major(X, n_threads))
+    if scaling.shift is not None and X.shape[0] > 1 and X.shape[0] * X.shape[1] <= SMALL_CELLS:
+        return Rows(scaling.dense_copy(X, n_threads))
+    return scaling.rows(row_major(X, n_threads))
 
 
 def _inverse(size: np.ndarray) -> np.ndarray:
     """1 / size in float32. A column of size 0 borrows the typical size, in case it comes to life later."""
-    typical = np.median(size[size > 0]) if size.any() else 1
-    return np.asarray(1 / np.where(size > 0, size, typical).clip(*SIZE_RANGE), np.float32)
-
-
-def _sorted_columns(sample: Matrix, chosen: np.ndarray) -> np.ndarray:
-    """The chosen columns as ascending float64 rows."""
-    part = sample if chosen.all() else sample[:, np.flatnonzero(chosen)]
-    columns = np.array((part if isinstance(part, np.ndarray) else part.toarray()).T, np.float64, order="C")
-    columns.sort(axis=1)
-    return columns
-
-
-def _holds_flags(sample: Matrix, peaks: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Which of the chosen columns hold both 0 and their peak, and nothing else."""
-    columns, flags = _sorted_columns(sample, chosen), np.zeros(len(peaks), bool)
-    flags[chosen] = ((columns == 0) | (columns == peaks[chosen, None])).all(axis=1) & (columns[:, 0] == 0)
-    return flags
-
-
-def _largest_inliers(sample: Matrix, peaks: np.ndarray) -> np.ndarray:
-    """Each column's peak or, if that is an outlier among its nonzero values, the top decile of those."""
-    if isinstance(sample, np.ndarray):
-        columns = np.ascontiguousarray(sample.T)
-        counts, values = np.count_nonzero(columns, axis=1), columns[columns != 0]
-    else:
-        columns = sample.tocsc(copy=True)
-        columns.eliminate_zeros()
-        counts, values = np.diff(columns.indptr), columns.data
-    magnitudes, ends, size = np.abs(values, dtype=np.float64), np.cumsum(counts), peaks.copy()
-    # Only a column with many values far below its peak needs a closer look.
-    owners = np.repeat(np.arange(len(peaks)), counts)
-    n_small = np.bincount(owners, magnitudes * FENCE < peaks[owners], len(peaks))
-    for column in np.flatnonzero((counts >= FEW_VALUES) & (n_small >= 0.9 * counts)):
-        size[column] = np.quantile(magnitudes[ends[column] - counts[column] : ends[column]], 0.9, method="lower")
-    return size
-
-
-def _bulk(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of the middle 80% of each sorted row, or of a wider part where that is all one value.
-
-    A code for "missing", such as -9999, may fill any share of a column. So copies of the smallest and the largest
-    value are left out, wherever enough other values remain.
-    """
-    each, n = np.arange(len(columns)), columns.shape[1]
-    first, last = (columns == columns[:, :1]).sum(axis=1), n - 1 - (columns == columns[:, -1:]).sum(axis=1)
-    varied = (last - first >= FEW_VALUES) & (columns[each, first % n] < columns[each, last])
-    first, last = np.where(varied, first, 0), np.where(varied, last, n - 1)
-    low, high = columns[each, first], columns[each, last]
-    for share in (0.001, 0.01, 0.1):
-        skipped = np.ceil(share * (last - first) - 0.5).astype(np.intp)
-        lower, upper = columns[each, first + skipped], columns[each, last - skipped]
-        low, high = np.where(lower < upper, lower, low), np.where(lower < upper, upper, high)
-    return low, high
-
-
-def _inlier_moments(columns: np.ndarray, inliers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each sorted row's mean and deviation over its inliers, and how far from the mean the straight part reaches."""
-    counts = inliers.sum(axis=1)
-    first = columns[np.arange(len(columns)), inliers.argmax(axis=1)]  # taken off, so that equal values give exactly 0
-    offsets = (columns - first[:, None]) * inliers
-    mean = offsets.sum(axis=1) / counts
-    deviation = np.sqrt(np.maximum(np.einsum("ij,ij->i", offsets, offsets) / counts - mean**2, 0))
-    farthest = np.maximum(mean, offsets.max(axis=1) - mean)
-    return first + mean, deviation, np.maximum(farthest, STRAIGHT_DEVIATIONS * deviation)
-
-
-def _standardised(columns: np.ndarray, unskew: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The shift, the size (1 / scale) and the tails for some columns, given as sorted rows."""
-    low, high = _bulk(columns)
-    margin = FENCE * (high - low)
-    inliers = (columns >= (low - margin)[:, None]) & (columns <= (high + margin)[:, None])
-    shift, deviation, size = _inlier_moments(columns, inliers)
-    gain = np.divide(size, deviation, out=np.ones_like(size), where=deviation > 0)
-    tails = np.stack([gain, np.zeros_like(gain), TAIL_ROOM * gain])
-    if unskew:
-        for row in _long_tailed(columns, low, high):
-            values = columns[row, inliers[row].argmax() :]
-            shift[row] = values[0]
-            size[row] = np.quantile(values[values > values[0]], 0.1) - values[0]
-            bent = bend((values - values[0]) / size[row])
-            tails[:, row] = 1 / bent.std(), bent.mean() / bent.std(), TAIL_ROOM * STRAIGHT_DEVIATIONS
-    return shift, size, tails
-
-
-def _long_tailed(columns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The sorted rows that have many distinct values, and whose bulk low..high has a long upper tail."""
-    first, stop = (columns < low[:, None]).sum(axis=1), (columns <= high[:, None]).sum(axis=1)
-    median = columns[np.arange(len(columns)), (first + stop - 1) // 2]
-    n_distinct = (columns[:, 1:] > columns[:, :-1]).sum(axis=1) + 1
-    return np.flatnonzero((n_distinct >= FEW_VALUES) & (high - median > SKEW * (median - low)))
+    if not size.all():
+        size = np.where(size > 0, size, np.median(size[size > 0]) if size.any() else 1)
+    return np.asarray(1 / size.clip(*SIZE_RANGE), np.float32)

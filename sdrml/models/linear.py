@@ -14,6 +14,7 @@ from sdrml._core.shared import reads
 from sdrml._core.terminal import progress
 from sdrml._core.threads import map_chunks, slices
 from sdrml.models.base import Classifier
+from sdrml.models.scaled import ScaledModel
 from sdrml.storage.state import State
 from sdrml_ext.rows import Rows
 
@@ -22,7 +23,6 @@ WIDTH_STEP = 16  # columns come in whole vectors at every instruction set
 
 class LinearClassifier(Classifier):
     _weights: np.ndarray  # (n_features + 1, n_classes and padding); the last row is the bias
-    _threshold: float | None = None
 
     @property
     def coef_(self) -> np.ndarray:
@@ -31,6 +31,7 @@ class LinearClassifier(Classifier):
 
     @property
     def intercept_(self) -> np.ndarray:
+        """Biases of shape (n_classes,)."""
         return self._weights[-1, : len(self.classes_)]
 
     @reads
@@ -49,8 +50,12 @@ class LinearClassifier(Classifier):
     def _weights_shape(self) -> tuple[int, int]:
         return self.n_features_in_ + 1, WIDTH_STEP * -(-len(self.classes_) // WIDTH_STEP)
 
+    def _rows(self, X: Matrix) -> Rows:
+        """The inputs as the weights see them."""
+        raise NotImplementedError
+
     def _scores(self, X: Matrix) -> np.ndarray:
-        rows, weights = Rows(X, threshold=self._threshold), self._weights
+        rows, weights = self._rows(X), self._weights
         out = np.empty((X.shape[0], weights.shape[1]), np.float32)
         map_chunks(
             lambda a, b: rows.project(a, weights[:-1], weights[-1], out[a:b]),
@@ -77,6 +82,32 @@ class LinearClassifier(Classifier):
             wider[:, moved] = weights[:, : len(moved)]
         return wider
 
+
+class SteppedClassifier(ScaledModel, LinearClassifier):
+    """A one-layer classifier that learns on scaled inputs, a sample at a time."""
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """Weights of shape (n_classes, n_features), in X's own units.
+
+        The scores are `X @ coef_.T + intercept_`, but for outliers, which the model first pulls in.
+        """
+        return super().coef_ if self._scaling is None else super().coef_ * self._scaling.slopes()
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """Biases of shape (n_classes,)."""
+        if self._scaling is None:
+            return super().intercept_
+        return np.asarray(super().intercept_ - self.coef_ @ self._scaling.middles())
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return super()._fitted_state() | self._scaling_state()
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        self._restore_scaling(state)
+
     def _passes(
         self, X: Matrix, n_epochs: int, rng: np.random.Generator | None, show: bool
     ) -> Iterator[Iterator[np.ndarray]]:
@@ -87,6 +118,6 @@ class LinearClassifier(Classifier):
                 yield (order[part] for part in slices(len(order), 2 * self._row_cost(X)))
                 advance(1)
 
-    def _check_weights(self, learning_rate: float) -> None:
+    def _check_overflow(self, learning_rate: float) -> None:
         if not np.isfinite(self._weights).all():
             raise ValueError(f"the weights overflowed; scale X down, or try a learning_rate below {learning_rate:g}")

@@ -6,25 +6,21 @@ from typing import Any, Self
 import numpy as np
 
 from sdrml._core.catalogue import public
-from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import Matrix, stacked
-from sdrml._core.seeds import RandomState, draw_seed
+from sdrml._core.seeds import RandomState
 from sdrml._core.shared import reads
-from sdrml.models.base import Classifier
-from sdrml.models.network_model import NetworkModel, scaling
-from sdrml.optim import Network, Optimizer, SoftmaxCrossEntropy
+from sdrml.models.base import Classifier, ClassWeight
+from sdrml.models.mlp_base import MultilayerPerceptron
+from sdrml.models.weights import is_weightless, without_weightless
+from sdrml.optim import Loss, Network, Optimizer, SoftmaxCrossEntropy
 from sdrml.storage.state import State
 from sdrml_ext.losses import softmax_rows
 
-RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
-STEPS_PER_EPOCH, MAX_BATCH = 100, 128
-SCALING_ROWS = 256  # partial_fit goes on learning the scaling until it has seen this many
 RUNAWAY_LOSS = 100  # far past any honest mean cross-entropy
 
 
 @public("sdrml")
-class MLPClassifier(Classifier, NetworkModel):
+class MLPClassifier(Classifier, MultilayerPerceptron):
     """A multilayer perceptron with a softmax output, trained in compiled code on dense or sparse input.
 
     Parameters
@@ -52,16 +48,13 @@ class MLPClassifier(Classifier, NetworkModel):
     best_epoch_ : the epoch whose weights are kept, counted from 1.
     """
 
-    _seed: int
-    _first_rows: Matrix | None
-
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int = (200, 100),
         optimizer: str | Optimizer = "adam",
         learning_rate: float | None = None,
         batch_size: int | None = None,
-        epochs: int = 10,
+        epochs: int | None = None,
         *,
         activation: str = "relu",
         schedule: str = "cosine",
@@ -72,6 +65,7 @@ class MLPClassifier(Classifier, NetworkModel):
         validation_fraction: float = 0.0,
         patience: int = 5,
         standardize: bool = True,
+        class_weight: ClassWeight = None,
         init_range: float | None = None,
         progress: bool = False,
         random_state: RandomState = 0,
@@ -91,34 +85,37 @@ class MLPClassifier(Classifier, NetworkModel):
         self.validation_fraction = validation_fraction
         self.patience = patience
         self.standardize = standardize
+        self.class_weight = class_weight
         self.init_range = init_range
         self.progress = progress
         self.random_state = random_state
         self.n_threads = n_threads
 
     @fits
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train a new network on X, of shape (n_samples, n_features)."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train a new network."""
         X = self._check_X(X, reset=True)
         labels, _ = self._check_y(y, X.shape[0], reset=True)
-        network = self._new_network(X)
-        held_out = self._hold_out(labels)
-        self._run(network, X, labels, check_int("epochs", self.epochs, 1), held_out)
+        weights, X, labels = without_weightless(self._sample_weights(sample_weight, labels), X, labels)
+        self._prepare(X, reset=True, partial=False)
+        self._run(self._new_network(X, len(self.classes_)), X, labels, weights, strata=labels)
         return self
 
     @fits
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one more epoch on these samples, at a constant rate. New classes may come at any time."""
         reset = not self.__sklearn_is_fitted__()
         X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
-        network = self._new_network(X) if reset else self._continued_network(moved)
-        self._optimizer.schedule = "constant"
-        if self.standardize and (reset or self._first_rows is not None):
-            seen = X if reset else stacked([self._first_rows, X])
-            self._shift, self._scale = (self._shift, self._scale) if reset else scaling(seen, self.n_threads)
-            self._first_rows = seen.copy() if seen.shape[0] < SCALING_ROWS else None
-        self._run(network, X, labels, 1, None)
+        weights = self._sample_weights(sample_weight, labels, partial=True)
+        if not reset and is_weightless(weights):
+            network = self._with_new_classes(moved)
+            self._shape, self._parameters = network.shape, network.parameters
+            return self
+        weights, X, labels = without_weightless(weights, X, labels)
+        self._prepare(X, reset, partial=True)
+        network = self._new_network(X, len(self.classes_)) if reset else self._with_new_classes(moved)
+        self._run(network, X, labels, weights, strata=None)
         return self
 
     @reads
@@ -133,28 +130,18 @@ class MLPClassifier(Classifier, NetworkModel):
         return softmax_rows(self._outputs(self._check_X(X)))
 
     def _fitted_state(self) -> dict[str, Any]:
-        return super()._fitted_state() | {"classes": self.classes_, "seed": self._seed, "first_rows": self._first_rows}
+        return super()._fitted_state() | {"classes": self.classes_}
 
     def _restore_fitted(self, state: State) -> None:
         super()._restore_fitted(state)
         self._restore_classes(state)
         state.check(self._shape[-1][1] == len(self.classes_), "the last layer needs one output per class")
-        self._seed = state.integer("seed")
-        self._first_rows = state.matrix("first_rows", self.n_features_in_) if state.has("first_rows") else None
 
-    def _batch_size(self, n_samples: int) -> int:
-        if self.batch_size is None:
-            return int(np.clip(n_samples // STEPS_PER_EPOCH, 4, MAX_BATCH))
-        return check_int("batch_size", self.batch_size, 1)
+    def _loss(self) -> Loss:
+        return SoftmaxCrossEntropy(self.label_smoothing)
 
-    def _new_network(self, X: Matrix) -> Network:
-        self._seed, self._first_rows = draw_seed(self.random_state), None
-        share = min(self._batch_size(X.shape[0]) / MAX_BATCH, 1)
-        rates = {name: rate * share ** (0.5 if name == "sgd" else 0.2) for name, rate in RATES.items()}
-        return self._start(X, len(self.classes_), SoftmaxCrossEntropy(self.label_smoothing), self._seed, rates)
-
-    def _continued_network(self, moved: np.ndarray) -> Network:
-        """Copies of the network and its optimizer, so that a failure changes nothing, with outputs for new classes."""
+    def _with_new_classes(self, moved: np.ndarray) -> Network:
+        """A copy of the network with an output for each class. `moved` has the new index of each older one."""
 
         def widened(flat: np.ndarray) -> np.ndarray:
             last = np.zeros((self._shape[-1][0] + 1, len(self.classes_)), np.float32)
@@ -162,48 +149,18 @@ class MLPClassifier(Classifier, NetworkModel):
             last[:, moved] = flat[n_before:].reshape(len(last), -1)
             return np.concatenate([flat[:n_before], last.ravel()])
 
-        moments = self._optimizer.moments
-        assert moments is not None
-        state = np.stack([widened(row) for row in moments])
-        self._optimizer = self._optimizer.continued(state)
-        layers = self._layers([n_in for n_in, _, _ in self._shape] + [len(self.classes_)])
-        return Network(layers, SoftmaxCrossEntropy(self.label_smoothing), parameters=widened(self._parameters))
+        return self._continued_network(len(self.classes_), widened)
 
-    def _hold_out(self, labels: np.ndarray) -> np.ndarray | None:
-        """A mask of the validation samples: an even share of each class, but never its first."""
-        share = check_real("validation_fraction", self.validation_fraction, 0, 1, "[)")
-        if not share:
-            return None
-        order = np.lexsort((np.random.default_rng(self._seed).random(len(labels)), labels))
-        mask = np.zeros(len(labels), bool)
-        mask[order] = (np.diff(np.floor(share * np.arange(len(labels) + 1))) > 0) & (
-            np.diff(labels[order], prepend=-1) == 0
-        )
-        if not mask.any():
-            raise ValueError(f"validation_fraction={share} of {len(labels)} samples leaves none to validate on")
-        return mask
+    def _training_figures(self, loss: float, accuracy: float) -> dict[str, float]:
+        if loss > RUNAWAY_LOSS:
+            raise self._optimizer.diverged(f"the loss reached {loss:.3g}")
+        return {"loss": loss, "accuracy": accuracy}
 
-    def _run(self, network: Network, X: Matrix, labels: np.ndarray, n_epochs: int, held_out: np.ndarray | None) -> None:
-        X_valid = None if held_out is None else self._rows(X[np.flatnonzero(held_out)])
-
-        def review(loss: float, accuracy: float) -> tuple[dict[str, float], float | None]:
-            if loss > RUNAWAY_LOSS:
-                raise self._optimizer.diverged(f"the loss reached {loss:.3g}")
-            figures = {"loss": loss, "accuracy": accuracy}
-            if held_out is None:
-                return figures, None
-            outputs, truth = self._outputs(X_valid), labels[held_out]
-            figures["validation_loss"] = network.loss.bind(truth, outputs.shape[1]).evaluate(outputs, 0 * outputs)
-            figures["validation_accuracy"] = float(np.mean(outputs.argmax(axis=1) == truth))
-            return figures, figures["validation_accuracy"] - 1e-9 * figures["validation_loss"]
-
-        options = {
-            "batch_size": self._batch_size(X.shape[0]),
-            "dropout": self.dropout,
-            "shuffle": self.shuffle,
-            "seed": [self._seed, self._optimizer.n_steps],
-            "subset": None if held_out is None else np.flatnonzero(~held_out),
-        }
-        self._train(
-            network, self._rows(X), labels, n_epochs, review, check_int("patience", self.patience, 1), **options
-        )
+    def _validation_figures(
+        self, loss: float, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[dict[str, float], float]:
+        accuracy = float(np.average(outputs.argmax(axis=1) == targets, weights=weights))
+        return {
+            "validation_loss": loss,
+            "validation_accuracy": accuracy,
+        }, accuracy - 1e-9 * loss  # the loss breaks ties

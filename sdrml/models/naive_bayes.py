@@ -1,7 +1,7 @@
 """Naive Bayes on binary pixels."""
 
-from functools import partial
-from typing import Any, Self
+import functools
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -11,13 +11,25 @@ from sdrml._core import costs
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_real
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import Matrix, row_size
+from sdrml._core.matrix import Matrix, row_size, stacked
 from sdrml._core.shared import reads
+from sdrml._core.stream_scaling import WINDOW
 from sdrml._core.threads import map_chunks, slices, thread_count
+from sdrml.models.base import ClassWeight
 from sdrml.models.linear import LinearClassifier
+from sdrml.models.thresholds import learned_thresholds
+from sdrml.models.weights import is_weightless, without_weightless
 from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
 from sdrml_ext.rows import Rows
+
+
+class FirstRows(NamedTuple):
+    """The start of a stream. It is counted anew with each batch, until it is long enough to settle the thresholds."""
+
+    X: Matrix
+    labels: np.ndarray
+    weights: np.ndarray
 
 
 @public("sdrml")
@@ -37,12 +49,23 @@ class NaiveBayes(LinearClassifier):
     """
 
     _alpha: float
+    _threshold: float
+    _offsets: np.ndarray | None  # what each feature's threshold adds to `_threshold`; None is zeros
     _counts: np.ndarray
+    _first_rows: FirstRows | None
     class_counts_: np.ndarray
 
-    def __init__(self, alpha: float = 0.01, *, threshold: float = 0.0, n_threads: int | None = None) -> None:
+    def __init__(
+        self,
+        alpha: float = 0.01,
+        *,
+        threshold: float | None = None,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+    ) -> None:
         self.alpha = alpha
         self.threshold = threshold
+        self.class_weight = class_weight
         self.n_threads = n_threads
 
     def __sklearn_tags__(self) -> Tags:
@@ -51,14 +74,14 @@ class NaiveBayes(LinearClassifier):
         return tags
 
     @fits
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Count the ON inputs of X, of shape (n_samples, n_features), by class."""
-        return self._learn(X, y, None, reset=True)
+        return self._learn(X, y, None, sample_weight, partial=False)
 
     @fits
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Count more samples. New classes may come at any time."""
-        return self._learn(X, y, classes, reset=not self.__sklearn_is_fitted__())
+        return self._learn(X, y, classes, sample_weight, partial=True)
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -70,7 +93,13 @@ class NaiveBayes(LinearClassifier):
         return np.asarray(log_softmax(self._scores(self._check_X(X)).astype(np.float64), axis=1))
 
     @property
+    def thresholds_(self) -> np.ndarray:
+        """Of shape (n_features,): the value above which each feature is ON."""
+        return self._threshold + (np.zeros(self.n_features_in_) if self._offsets is None else self._offsets)
+
+    @property
     def pixel_probabilities_(self) -> np.ndarray:
+        """Of shape (n_classes, n_features): the chance that each input is ON."""
         return np.asarray((self._counts + self._alpha) / (self.class_counts_[:, None] + 2 * self._alpha))
 
     @reads
@@ -86,7 +115,7 @@ class NaiveBayes(LinearClassifier):
         X, labels = self._check_X(X), self._indices(y)
         if len(labels) != X.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but y has {len(labels)} labels")
-        rows, log_odds = Rows(X, threshold=self._threshold), self._log_odds().T.astype(np.float32, order="C")
+        rows, log_odds = self._rows(X), self._log_odds().T.astype(np.float32, order="C")
         scores = np.empty((len(labels), len(self.classes_)), np.float32)
         rows.project(0, log_odds, np.zeros(len(self.classes_), np.float32), scores)
         members = {c: np.flatnonzero(labels == c) for c in np.unique(labels)}
@@ -97,14 +126,28 @@ class NaiveBayes(LinearClassifier):
         }
 
     def _fitted_state(self) -> dict[str, Any]:
-        counts = {"on_counts": self._counts, "class_counts": self.class_counts_.astype(np.int64)}
-        return super()._fitted_state() | {"alpha": self._alpha, "threshold": self._threshold} | counts
+        first = self._first_rows
+        return super()._fitted_state() | {
+            "alpha": self._alpha,
+            "threshold": self._threshold,
+            "threshold_offsets": self._offsets,
+            "on_counts": self._counts,
+            "class_counts": self.class_counts_,
+            "first_rows": first and {"rows": first.X, "labels": first.labels, "sample_weights": first.weights},
+        }
 
     def _restore_fitted(self, state: State) -> None:
         super()._restore_fitted(state)
         self._alpha, self._threshold = state.real("alpha", 0, ends="()"), state.real("threshold")
+        self._offsets = state.optional_tensor("threshold_offsets", np.float64, (self.n_features_in_,))
         self._counts = state.tensor("on_counts", np.float64, (len(self.classes_), self.n_features_in_))
-        self.class_counts_ = state.tensor("class_counts", np.int64, self.classes_.shape)
+        self.class_counts_ = state.tensor("class_counts", [np.int64, np.float64], self.classes_.shape)
+        self._first_rows = None
+        if state.has("first_rows"):
+            first = state.part("first_rows")
+            X = first.matrix("rows", self.n_features_in_)
+            labels = first.indices("labels", np.int32, X.shape[:1], len(self.classes_))
+            self._first_rows = FirstRows(X, labels, first.tensor("sample_weights", np.float64, X.shape[:1]))
 
     def _indices(self, labels: Any) -> np.ndarray:
         index = {label: i for i, label in enumerate(self.classes_.tolist())}
@@ -114,37 +157,75 @@ class NaiveBayes(LinearClassifier):
             raise ValueError(f"{error} is not one of the classes") from None
 
     def _log_odds(self) -> np.ndarray:
-        return np.log(self._counts + self._alpha) - np.log(self.class_counts_[:, None] - self._counts + self._alpha)
+        return np.asarray(np.log(self._counts + self._alpha) - np.log(self._off_counts() + self._alpha))
 
-    def _learn(self, X: Any, y: Any, classes: Any, reset: bool) -> Self:
+    def _off_counts(self) -> np.ndarray:
+        return np.maximum(self.class_counts_[:, None] - self._counts, 0)  # sums of weights may round either way
+
+    def _rows(self, X: Matrix) -> Rows:
+        return Rows(X, self._offsets, None, self._threshold)
+
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, partial: bool) -> Self:
         self._alpha = check_real("alpha", self.alpha, 0, ends="()")
+        reset = not (partial and self.__sklearn_is_fitted__())
         X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
-        self._weights, n_classes = self._widened(None, moved), len(self.classes_)
-        counts, class_counts = np.zeros((n_classes, X.shape[1])), np.bincount(labels, minlength=n_classes)
+        weights = self._sample_weights(sample_weight, labels, partial)
+        if reset or not is_weightless(weights):
+            weights, X, labels = without_weightless(weights, X, labels)
+        if not reset and self._first_rows is not None:
+            X, labels, weights = self._after_first_rows(moved, X, labels, weights)
+            reset = True
         if reset:
-            self._threshold = check_real("threshold", self.threshold)
-        else:
-            counts[moved] = self._counts
-            class_counts[moved] += self.class_counts_
-        self._count(X, labels, counts)
-        self._counts, self.class_counts_ = counts, class_counts
+            self._set_thresholds(X, labels, weights, partial)
 
-        log_odds, sizes = self._log_odds(), class_counts[:, None]
-        all_off = (np.log(sizes - counts + self._alpha) - np.log(sizes + 2 * self._alpha)).sum(axis=1)
+        self._weights, n_classes = self._widened(None, moved), len(self.classes_)
+        counts, class_counts = np.zeros((n_classes, X.shape[1])), np.bincount(labels, weights, n_classes)
+        if not reset:
+            counts[moved] = self._counts
+            class_counts = class_counts.astype(np.result_type(class_counts, self.class_counts_))
+            class_counts[moved] += self.class_counts_
+        self._count(X, labels, weights, counts)
+        self._counts, self.class_counts_ = counts, class_counts
+        self._set_weights()
+        return self
+
+    def _after_first_rows(
+        self, moved: np.ndarray, X: Matrix, labels: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[Matrix, np.ndarray, np.ndarray | None]:
+        """The stream so far, ending with this batch."""
+        assert self._first_rows is not None
+        first = self._first_rows
+        weights = np.concatenate([first.weights, np.ones(len(labels)) if weights is None else weights])
+        labels = np.concatenate([moved[first.labels], labels], dtype=np.int32)
+        weights, X, labels = without_weightless(weights, stacked([first.X, X]), labels)
+        return X, labels, None if np.all(weights == 1) else weights
+
+    def _set_thresholds(self, X: Matrix, labels: np.ndarray, weights: np.ndarray | None, partial: bool) -> None:
+        self._first_rows = None
+        if self.threshold is not None:
+            self._threshold, self._offsets = check_real("threshold", self.threshold), None
+            return
+        self._threshold, self._offsets = 0.0, learned_thresholds(X, labels)
+        if partial and len(labels) < WINDOW:
+            self._first_rows = FirstRows(X.copy(), labels, np.ones(len(labels)) if weights is None else weights)
+
+    def _set_weights(self) -> None:
+        log_odds, class_counts, n_classes = self._log_odds(), self.class_counts_, len(self.classes_)
+        log_sizes = np.log(class_counts[:, None] + 2 * self._alpha)
+        all_off = (np.log(self._off_counts() + self._alpha) - log_sizes).sum(axis=1)
         with np.errstate(divide="ignore"):  # a class that is announced but not yet seen is impossible
             bias = all_off + np.log(class_counts)
         # What all classes share changes no posterior; without it, float32 sums stay small and precise.
         self._weights[:-1, :n_classes] = (log_odds - log_odds.mean(axis=0)).T
         self._weights[-1, :n_classes] = bias - bias.max()
-        return self
 
-    def _count(self, X: Matrix, labels: np.ndarray, counts: np.ndarray) -> None:
+    def _count(self, X: Matrix, labels: np.ndarray, weights: np.ndarray | None, counts: np.ndarray) -> None:
         """Each thread counts some rows in a table of its own, unless such tables would cost more than they save."""
-        rows, work = Rows(X, threshold=self._threshold), row_size(X) * costs.TEST_VALUE
+        rows, work = self._rows(X), row_size(X) * costs.TEST_VALUE
         n_shares = min(thread_count(self.n_threads), int(len(labels) * work / counts.size) + 1)
         tables = [counts, *(np.zeros_like(counts) for _ in range(1, n_shares))]
-        samples = [Samples(rows, labels, len(counts)) for _ in tables]
+        samples = [Samples(rows, labels, len(counts), weights) for _ in tables]
 
         def count(orders: list[np.ndarray], start: int, stop: int) -> None:
             for share in range(start, stop):
@@ -152,6 +233,6 @@ class NaiveBayes(LinearClassifier):
 
         for part in slices(len(labels), work / n_shares):
             orders = np.array_split(np.arange(part.start, part.stop, dtype=np.int64), n_shares)
-            map_chunks(partial(count, orders), n_shares, len(orders[0]) * work, n_shares)
+            map_chunks(functools.partial(count, orders), n_shares, len(orders[0]) * work, n_shares)
         for table in tables[1:]:
             counts += table

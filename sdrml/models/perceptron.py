@@ -7,17 +7,19 @@ import numpy as np
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import row_major
+from sdrml._core.matrix import Matrix
+from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
-from sdrml.models.linear import LinearClassifier
+from sdrml.models.base import ClassWeight
+from sdrml.models.linear import SteppedClassifier
+from sdrml.models.weights import is_weightless, without_weightless
 from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
-from sdrml_ext.rows import Rows
 
 
 @public("sdrml")
-class Perceptron(LinearClassifier):
+class Perceptron(SteppedClassifier):
     """One weight vector per class. A mistake adds the input to the right class and takes it from the predicted one.
 
     Parameters
@@ -33,10 +35,10 @@ class Perceptron(LinearClassifier):
         `validation`, "validation_accuracy" after it.
     """
 
-    history_: dict[str, list[float]]
     _latest: np.ndarray  # the weights after the last step, of which `_weights` may be the mean over time
     _lag: np.ndarray
     _n_seen: int
+    _n_epochs: int
     _seed: int
 
     def __init__(
@@ -49,6 +51,8 @@ class Perceptron(LinearClassifier):
         init: str = "zeros",
         shuffle: bool = True,
         average: bool = True,
+        standardize: bool = True,
+        class_weight: ClassWeight = None,
         progress: bool = False,
         random_state: RandomState = 0,
         n_threads: int | None = None,
@@ -60,19 +64,21 @@ class Perceptron(LinearClassifier):
         self.init = init
         self.shuffle = shuffle
         self.average = average
+        self.standardize = standardize
+        self.class_weight = class_weight
         self.progress = progress
         self.random_state = random_state
         self.n_threads = n_threads
 
     @fits
-    def fit(self, X: Any, y: Any, validation: tuple[Any, Any] | None = None) -> Self:
+    def fit(self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, sample_weight: Any = None) -> Self:
         """Train on X, of shape (n_samples, n_features). `validation=(X, y)` is only scored."""
-        return self._learn(X, y, None, True, check_int("epochs", self.epochs, 1), validation)
+        return self._learn(X, y, None, sample_weight, validation, partial=False)
 
     @fits
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one more epoch on these samples. New classes may come at any time."""
-        return self._learn(X, y, classes, not self.__sklearn_is_fitted__(), 1, None)
+        return self._learn(X, y, classes, sample_weight, None, partial=True)
 
     @reads
     def decision_function(self, X: Any) -> np.ndarray:
@@ -81,7 +87,7 @@ class Perceptron(LinearClassifier):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def _fitted_state(self) -> dict[str, Any]:
-        progress = {"n_seen": self._n_seen, "seed": self._seed, "history": self.history_}
+        progress = {"n_seen": self._n_seen, "n_epochs": self._n_epochs, "seed": self._seed}
         return super()._fitted_state() | {"latest_weights": self._latest, "lag": self._lag} | progress
 
     def _restore_fitted(self, state: State) -> None:
@@ -89,28 +95,40 @@ class Perceptron(LinearClassifier):
         self._latest = state.tensor("latest_weights", np.float32, self._weights.shape)
         self._lag = state.tensor("lag", np.float64, self._weights.shape)
         self._n_seen, self._seed = state.integer("n_seen", 1), state.integer("seed")
-        self.history_ = state.curves("history")
+        self._n_epochs = state.integer("n_epochs", 1)
 
-    def _learn(self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, validation: Any) -> Self:
+    def _learn_scaling(self, X: Matrix) -> Scaling:
+        return Scaling.fit(X, self.n_threads, centre=bool(self.bias))  # centring would be a bias by another name
+
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, validation: Any, partial: bool) -> Self:
         rate, decay = check_real("learning_rate", self.learning_rate, 0, ends="()"), check_real("decay", self.decay, 0)
-        X = row_major(self._check_X(X, reset), self.n_threads)
+        n_epochs = 1 if partial else check_int("epochs", self.epochs, 1)
+        reset = not (partial and self.__sklearn_is_fitted__())
+        X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
-        if reset:
-            self._seed, self._n_seen = draw_seed(self.random_state), 0
         self._latest = self._widened(None if reset else self._latest, moved)
         self._lag = self._widened(None if reset else self._lag, moved, np.float64)
-        self.history_ = {k: list(v) for k, v in ({} if reset else self.history_).items()}
+        weights = self._sample_weights(sample_weight, labels, partial)
+        if not reset and is_weightless(weights):
+            self._publish()
+            return self
+        weights, X, labels = without_weightless(weights, X, labels)
+        self._prepare(X, reset, partial)
+        if reset:
+            self._seed, self._n_seen, self._n_epochs = draw_seed(self.random_state), 0, 0
         rng = np.random.default_rng([self._seed, self._n_seen])
         if check_choice("init", self.init, ("zeros", "random")) == "random" and reset:
             start = self._latest[: None if self.bias else -1, : len(self.classes_)]
             start[:] = rng.uniform(-1, 1, start.shape)
-        samples, accuracies = Samples(Rows(X), labels, len(self.classes_)), self.history_.setdefault("accuracy", [])
+
+        samples = Samples(self._training_rows(X), labels, len(self.classes_), weights)
         for parts in self._passes(X, n_epochs, rng if self.shuffle else None, self.progress):
-            n_right, now = 0, rate / (1 + decay * len(accuracies))
+            n_right, now = 0, rate / (1 + decay * self._n_epochs)
             for order in parts:
                 n_right += samples.perceptron(order, self._latest, self._lag, now, self.bias, self._n_seen)
                 self._n_seen += len(order)
-            accuracies.append(n_right / len(labels))
+            self._n_epochs += 1
+            self.history_.setdefault("accuracy", []).append(n_right / len(labels))
             if validation is not None:
                 self._publish()
                 self.history_.setdefault("validation_accuracy", []).append(float(self.score(*validation)))
@@ -122,4 +140,4 @@ class Perceptron(LinearClassifier):
             self._weights = (
                 (self._latest - self._lag / self._n_seen).astype(np.float32) if self.average else self._latest
             )
-        self._check_weights(self.learning_rate)
+        self._check_overflow(self.learning_rate)

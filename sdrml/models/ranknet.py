@@ -13,13 +13,15 @@ from sdrml._core.estimator import fits
 from sdrml._core.files import StrPath
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
-from sdrml.metrics import ndcg
 from sdrml.metrics.queries import Queries, Ranking, order_keys, query_numbers
 from sdrml.models.network_model import NetworkModel
+from sdrml.models.weights import check_sample_weight, without_weightless
 from sdrml.optim import Optimizer, PairwiseLogistic
 from sdrml.storage.state import State
 
 RATES = {"adam": 0.006, "sgd": 0.01, "rmsprop": 0.002}
+EPOCHS = 20, 200  # by default as many, within these ends, as make LEAST_STEPS steps
+LEAST_STEPS = 800
 VALIDATION_K = 10
 MAX_ROWS_WITHOUT_QID = 1000  # scikit-learn's checks fit small tables with none
 
@@ -56,14 +58,14 @@ class RankNet(NetworkModel):
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int = (20,),
-        epochs: int = 20,
+        epochs: int | None = None,
         *,
         optimizer: str | Optimizer = "adam",
         learning_rate: float | None = None,
         batch_size: int | None = None,
         activation: str = "relu",
         update: str = "query",
-        lambdarank: bool = False,
+        lambdarank: bool | None = None,
         balance: float = 0.5,
         schedule: str = "cosine",
         weight_decay: float = 0.4,
@@ -100,7 +102,9 @@ class RankNet(NetworkModel):
         return tags
 
     @fits
-    def fit(self, X: Any, y: Any, qid: Any = None, validation: tuple[Any, Any, Any] | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, qid: Any = None, validation: tuple[Any, Any, Any] | None = None, sample_weight: Any = None
+    ) -> Self:
         """Train on documents X with relevance labels y; `qid` gives each row's query, in any order.
 
         With no `qid`, up to 1,000 rows are taken as one query.
@@ -110,14 +114,21 @@ class RankNet(NetworkModel):
             raise ValueError("RankNet requires y to be passed, but the target y is None")
         self._grouped = qid is not None
         X, queries = self._check_data(X, y, qid, "y", reset=True)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        if weights is not None:
+            numbers = queries.query[np.argsort(queries.rows)]
+            weights, X, labels, numbers = without_weightless(weights, X, queries.y, numbers)
+            weights, queries = weights / weights.mean(), Queries(labels, numbers)
         per_pair = check_choice("update", self.update, ("query", "pair")) == "pair"
         seed = draw_seed(self.random_state)
-        network = self._start(X, 1, PairwiseLogistic(self.lambdarank, self.balance, per_pair), seed, RATES)
-        rows = self._rows(X)
+        lambdarank = not per_pair if self.lambdarank is None else self.lambdarank
+        self._prepare(X, reset=True, partial=False)
+        network = self._start(X, 1, PairwiseLogistic(lambdarank, self.balance, per_pair), seed, RATES)
+        rows = self._training_rows(X)
         watched = {"misordered": (rows, queries, queries.loss())}
         if validation is not None:
             X_valid, valid = self._check_data(*validation, name="validation", reset=False)
-            watched["validation_misordered"] = self._rows(X_valid), valid, valid.loss()
+            watched["validation_misordered"] = self._training_rows(X_valid), valid, valid.loss()
             gains, discounts = valid.gain_shares(VALIDATION_K), valid.discounts(VALIDATION_K) / len(valid.n_pairs)
 
         def review(loss: float, accuracy: float) -> tuple[dict[str, float], float | None]:
@@ -129,10 +140,10 @@ class RankNet(NetworkModel):
                 figures["validation_ndcg"] = float(np.sum(Ranking(valid, scores).tie_means(gains) * discounts))
             return figures, figures.get("validation_ndcg")
 
-        default_batch = 1 if per_pair else int(np.clip(np.count_nonzero(queries.n_pairs) // 40, 1, 8))
-        options = {"batch_size": default_batch if self.batch_size is None else self.batch_size, "dropout": self.dropout}
+        batch_size, n_epochs = self._plan(queries, per_pair)
+        options = {"batch_size": batch_size, "dropout": self.dropout, "sample_weight": weights}
         patience = None if self.patience is None else check_int("patience", self.patience, 1)
-        self._train(network, rows, queries, self.epochs, review, patience, seed=seed, **options)
+        self._train(network, rows, queries, n_epochs, review, patience, seed=seed, **options)
         return self
 
     @reads
@@ -147,10 +158,19 @@ class RankNet(NetworkModel):
         groups = np.split(np.lexsort((-scores, numbers)), np.cumsum(np.bincount(numbers))[:-1])
         return dict(sorted(zip(names.tolist(), groups, strict=True), key=lambda item: item[1].min()))
 
-    def score(self, X: Any, y: Any, qid: Any = None) -> float:
+    def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
         """NDCG@10, as `sdrml.metrics.ndcg` defines it."""
         scores = self.predict(X)
-        return ndcg(y, scores, self._qid(qid, len(scores)), VALIDATION_K)
+        queries = self._queries(y, qid, len(scores), "y")
+        gains = Ranking(queries, scores).tie_means(queries.gain_shares(VALIDATION_K))
+        by_query = queries.sum_by_query(gains * queries.discounts(VALIDATION_K))
+        weights = check_sample_weight(sample_weight, len(scores))
+        if weights is None:
+            return float(by_query.mean())
+        query_weights, by_query = without_weightless(
+            queries.sum_by_query(weights[queries.rows]) / queries.sizes, by_query
+        )
+        return float(np.average(by_query, weights=query_weights))
 
     def plot_history(self, path: StrPath | None = None) -> Any:
         """Draw the share of misordered pairs by epoch; returns the figure."""
@@ -169,6 +189,15 @@ class RankNet(NetworkModel):
         state.check(self._shape[-1][1] == 1, "a ranking network has one output")
         self._grouped = state.value("trained_with_qid", bool)
 
+    def _plan(self, queries: Queries, per_pair: bool) -> tuple[int, int]:
+        """The batch size and the number of epochs."""
+        n_units = max(int(queries.n_pairs.sum() if per_pair else np.count_nonzero(queries.n_pairs)), 1)
+        default_batch = 1 if per_pair else int(np.clip(n_units // 40, 1, 8))
+        batch_size = default_batch if self.batch_size is None else check_int("batch_size", self.batch_size, 1)
+        if self.epochs is None:
+            return batch_size, int(np.clip(LEAST_STEPS // -(-n_units // batch_size), *EPOCHS))
+        return batch_size, check_int("epochs", self.epochs, 1)
+
     def _qid(self, qid: Any, n_rows: int) -> Any:
         if qid is not None:
             return qid
@@ -184,8 +213,11 @@ class RankNet(NetworkModel):
 
     def _check_data(self, X: Any, y: Any, qid: Any, name: str, reset: bool) -> tuple[Any, Queries]:
         X = self._check_X(X, reset)
-        if len(np.asarray(y)) != X.shape[0]:
-            raise ValueError(f"X has {X.shape[0]} rows, but {name} has {len(y)} labels")
-        queries = Queries(y, self._qid(qid, X.shape[0]))
+        queries = self._queries(y, qid, X.shape[0], name)
         queries.require_pairs(name)
         return X, queries
+
+    def _queries(self, y: Any, qid: Any, n_rows: int, name: str) -> Queries:
+        if len(np.asarray(y)) != n_rows:
+            raise ValueError(f"X has {n_rows} rows, but {name} has {len(y)} labels")
+        return Queries(y, self._qid(qid, n_rows))

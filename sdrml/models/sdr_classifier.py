@@ -7,20 +7,24 @@ import numpy as np
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import Matrix, column_moments, row_major
+from sdrml._core.matrix import Matrix, column_moments
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
-from sdrml.models.linear import LinearClassifier
+from sdrml.models.base import ClassWeight
+from sdrml.models.linear import SteppedClassifier
+from sdrml.models.weights import MeanWeight, is_weightless, without_weightless
 from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
 from sdrml_ext.losses import softmax_rows
-from sdrml_ext.rows import Rows
 
 STEP = 4.0  # how far a wholly wrong answer moves a sample's own scores, at the default rate
+EPOCHS = 6, 100  # by default as many, within these ends, as make LEAST_STEPS steps
+LEAST_STEPS = 6000
+CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overlap more than those of codes
 
 
 @public("sdrml")
-class SDRClassifier(LinearClassifier):
+class SDRClassifier(SteppedClassifier):
     """Sum the ON bits' rows of weights, take the softmax p, and add rate * (target - p) to those rows.
 
     X has a column per bit, as an encoder's `transform` gives it. Values other than 1 weight their rows.
@@ -38,16 +42,18 @@ class SDRClassifier(LinearClassifier):
     history_ : "accuracy" of each pass on the samples as they came.
     """
 
-    history_: dict[str, list[float]]
+    _mean_weight: MeanWeight
     _default_rate: float
 
     def __init__(
         self,
         learning_rate: float | None = None,
-        epochs: int = 6,
+        epochs: int | None = None,
         *,
         decay: bool = True,
         shuffle: bool = True,
+        standardize: bool = True,
+        class_weight: ClassWeight = None,
         progress: bool = False,
         random_state: RandomState = 0,
         n_threads: int | None = None,
@@ -56,20 +62,21 @@ class SDRClassifier(LinearClassifier):
         self.epochs = epochs
         self.decay = decay
         self.shuffle = shuffle
+        self.standardize = standardize
+        self.class_weight = class_weight
         self.progress = progress
         self.random_state = random_state
         self.n_threads = n_threads
 
     @fits
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start anew, and train on X, of shape (n_samples, sdr_size)."""
-        rng = np.random.default_rng(draw_seed(self.random_state)) if self.shuffle else None
-        return self._learn(X, y, None, True, check_int("epochs", self.epochs, 1), rng, self.decay)
+        return self._learn(X, y, None, sample_weight, partial=False)
 
     @fits
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from each sample once. New classes may come at any time."""
-        return self._learn(X, y, classes, not self.__sklearn_is_fitted__(), 1, None, False)
+        return self._learn(X, y, classes, sample_weight, partial=True)
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -77,43 +84,68 @@ class SDRClassifier(LinearClassifier):
         return softmax_rows(self._scores(self._check_X(X)))
 
     def _fitted_state(self) -> dict[str, Any]:
-        return super()._fitted_state() | {"default_rate": self._default_rate, "history": self.history_}
+        return super()._fitted_state() | {"default_rate": self._default_rate} | self._mean_weight.state()
 
     def _restore_fitted(self, state: State) -> None:
         super()._restore_fitted(state)
-        self._default_rate, self.history_ = state.real("default_rate", 0), state.curves("history")
+        self._default_rate, self._mean_weight = state.real("default_rate", 0), MeanWeight.from_state(state)
 
-    def _learn(
-        self, X: Any, y: Any, classes: Any, reset: bool, n_epochs: int, rng: np.random.Generator | None, decay: bool
-    ) -> Self:
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, partial: bool) -> Self:
         if _lists_positions(X):
             raise ValueError("X looks like bit positions from encode(); give the binary matrix from transform()")
-        X = row_major(self._check_X(X, reset), self.n_threads)
+        reset = not (partial and self.__sklearn_is_fitted__())
+        X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
-        if reset:
-            self._default_rate = STEP / _mean_square_length(X)
+        self._weights = self._widened(None if reset else self._weights, moved)
+        weights = self._sample_weights(sample_weight, labels, partial)
+        if not reset and is_weightless(weights):
+            return self
+        weights, X, labels = without_weightless(weights, X, labels)
+        was_settled = not reset and (self._stream is None or self._stream.is_settled)
+        self._prepare(X, reset, partial)
+        if not was_settled:
+            self._default_rate = self._rate_for(X)
+        self._mean_weight = (MeanWeight() if reset else self._mean_weight).after(weights, len(labels))
+        samples = Samples(self._training_rows(X), labels, len(self.classes_), self._mean_weight.relative(weights))
+        if partial:
+            self._train(X, samples, 1, None, decay=False)
+        else:
+            rng = np.random.default_rng(draw_seed(self.random_state)) if self.shuffle else None
+            self._train(X, samples, self._n_epochs(len(labels)), rng, self.decay)
+        return self
+
+    @property
+    def _is_centred(self) -> bool:
+        """Codes need no bias, since their bits share that job. Centred features do."""
+        return self._scaling is not None and self._scaling.shift is not None
+
+    def _n_epochs(self, n_samples: int) -> int:
+        if self.epochs is None:
+            return int(np.clip(LEAST_STEPS // n_samples, *EPOCHS))
+        return check_int("epochs", self.epochs, 1)
+
+    def _rate_for(self, X: Matrix) -> float:
+        """The rate at which a step moves a typical sample's own scores by STEP."""
+        sample = X[:: X.shape[0] // 1024 + 1]
+        mean, deviation = column_moments(sample if self._scaling is None else self._scaling.transform(sample, 1))
+        mean_square_length = float(np.sum(mean**2 + deviation**2))
+        return CENTRED_STEP / (mean_square_length + 1) if self._is_centred else STEP / (mean_square_length or 1.0)
+
+    def _train(self, X: Matrix, samples: Samples, n_epochs: int, rng: np.random.Generator | None, decay: bool) -> None:
         rate = self._default_rate
         if self.learning_rate is not None:
             rate = check_real("learning_rate", self.learning_rate, 0, ends="()")
-        self._weights = self._widened(None if reset else self._weights, moved)
-        self.history_ = {"accuracy": [] if reset else list(self.history_["accuracy"])}
-        samples, done = Samples(Rows(X), labels, len(self.classes_)), 0
+        n_samples, done = X.shape[0], 0
         for parts in self._passes(X, n_epochs, rng, self.progress):
             n_right = 0
             for order in parts:
-                rates = rate * (1 - decay * np.arange(done, done + len(order)) / (n_epochs * len(labels)))
-                n_right += samples.softmax(order, self._weights, rates)
+                rates = rate * (1 - decay * np.arange(done, done + len(order)) / (n_epochs * n_samples))
+                n_right += samples.softmax(order, self._weights, rates, float(self._is_centred))
                 done += len(order)
-            self.history_["accuracy"].append(n_right / len(labels))
-        self._check_weights(rate)
-        return self
+            self.history_.setdefault("accuracy", []).append(n_right / n_samples)
+        self._check_overflow(rate)
 
 
 def _lists_positions(X: Any) -> bool:
     is_int32_table = isinstance(X, np.ndarray) and X.dtype == np.int32 and X.ndim == 2
     return is_int32_table and X.shape[1] > 3 and bool((np.diff(X) > 0).all())
-
-
-def _mean_square_length(X: Matrix) -> float:
-    mean, deviation = column_moments(X[:: X.shape[0] // 1024 + 1])
-    return float(np.sum(mean**2 + deviation**2)) or 1.0

@@ -24,11 +24,16 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None
     return weights
 
 
+def is_weightless(weights: np.ndarray | None) -> bool:
+    """Whether every weight is 0. Such a batch of a stream teaches nothing, and is no fault."""
+    return weights is not None and not weights.any()
+
+
 def without_weightless(weights: np.ndarray | None, *tables: Any) -> tuple[Any, ...]:
     """The weights and the tables, less the rows of weight 0, so that those cannot even affect the scaling."""
     if weights is None or weights.all():
         return weights, *tables
-    if not weights.any():
+    if is_weightless(weights):
         raise ValueError("every sample's weight is zero, so there is nothing to learn")
     kept = np.flatnonzero(weights)
     return weights[kept], *(table[kept] for table in tables)

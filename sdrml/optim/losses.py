@@ -9,6 +9,8 @@ from sdrml._core.checks import check_fits, check_real
 from sdrml.metrics.queries import Queries
 from sdrml_ext import losses
 
+TOP_GRADE = 4  # of the usual scale of relevance, for which the gain 2^label - 1 was made
+
 
 class Loss(ABC):
     @abstractmethod
@@ -57,6 +59,8 @@ class PairwiseLogistic(Loss):
             raise ValueError(f"a ranking network has one output, not {n_outputs}")
         queries = targets if isinstance(targets, Queries) else Queries(*targets)
         queries.require_pairs()
+        if self.lambdarank:
+            queries = _graded(queries)
         if not self.per_pair:
             return queries.loss(np.maximum(queries.n_pairs, 1.0) ** -self.balance, self.lambdarank)
         n = int(queries.n_pairs.sum())
@@ -64,3 +68,15 @@ class PairwiseLogistic(Loss):
         members, beats = queries.pairs().astype(np.int32).ravel(), np.tile(np.array([1, 2], np.int32), n)
         ends = 2 * np.arange(n + 1, dtype=np.int64)
         return losses.Pairwise(len(queries.y), ends, members, beats, np.ones(n, np.float32))
+
+
+def _graded(queries: Queries) -> Queries:
+    """The same queries with labels in 0..TOP_GRADE, in the same order.
+
+    With labels in the hundreds the gain of a query's best document would dwarf all others, and with labels below 0
+    there would be no gain at all. Either way most pairs would teach nothing.
+    """
+    if queries.y.min() >= 0 and queries.y.max() <= TOP_GRADE:
+        return queries
+    distinct, ranks = np.unique(queries.y, return_inverse=True)
+    return Queries(ranks * min(TOP_GRADE / (len(distinct) - 1), 1), queries.query[np.argsort(queries.rows)])

@@ -84,6 +84,7 @@ class Network(Derivable):
         shuffle: bool = True,
         seed: Any = 0,
         subset: np.ndarray | None = None,
+        sample_weight: np.ndarray | None = None,
         n_threads: int | None = None,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Iterator[tuple[float, float]]:
@@ -96,6 +97,8 @@ class Network(Derivable):
         loss, rng = self.loss.bind(targets, shape[-1][1]), np.random.default_rng(seed)
         if (rows.n_rows, rows.n_features) != (loss.n_rows, shape[0][0]):
             raise ValueError(f"X has shape {(rows.n_rows, rows.n_features)}, not {(loss.n_rows, shape[0][0])}")
+        if sample_weight is not None:
+            loss.weigh(np.ascontiguousarray(sample_weight, np.float32))
         units = sample_order(loss.n_groups, None) if subset is None else np.asarray(subset, np.int64)
         batch_size = min(check_int("batch_size", batch_size, 1), len(units))
         n_steps, sizes = math.ceil(len(units) / batch_size), loss.group_sizes()

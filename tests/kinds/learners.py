@@ -29,6 +29,7 @@ KINDS = {
     "Perceptron": Kind(sdrml.Perceptron),
     "SDRClassifier": Kind(sdrml.SDRClassifier),
     "MLPClassifier": Kind(lambda: sdrml.MLPClassifier((24,), epochs=2, learning_rate=0.01)),
+    "MLPRegressor": Kind(lambda: sdrml.MLPRegressor((24,), epochs=2)),
     "RankNet": Kind(lambda: sdrml.RankNet(epochs=2), rank),
     "Pipeline": Kind(lambda: make_pipeline(sdrml.FlyHash(64, 6), sdrml.SDRClassifier()), takes_any_table=False),
     "SGD": Kind(lambda: optim.SGD(1e-3, 0.9, nesterov=True, weight_decay=0.1), minimize, next_steps, False),

@@ -8,20 +8,24 @@ Old = dict[str, Any]
 Upgrade = Callable[[Old], dict[str, Any]]
 
 ROUTED_METHODS = ("fit", "partial_fit", "predict", "predict_proba", "decision_function", "score", "transform")
+UNWEIGHTED = {"n_weighed": 0, "mean_weight": 1.0}
 NETWORK_SETTINGS = (
     "hidden_layer_sizes optimizer learning_rate batch_size epochs activation schedule weight_decay dropout patience "
     "standardize init_range progress random_state n_threads"
 )
 
 
-def estimator(setting_names: str) -> Callable[[Upgrade], Upgrade]:
-    """Make the upgrade of a whole estimator, with these settings, from a function that upgrades what it learned."""
+def estimator(setting_names: str, **added_settings: Any) -> Callable[[Upgrade], Upgrade]:
+    """Make the upgrade of a whole estimator, with these settings, from a function that upgrades what it learned.
+
+    `added_settings` are newer settings, with the values that keep the old behaviour.
+    """
 
     def decorate(learned: Upgrade) -> Upgrade:
         @functools.wraps(learned)
         def upgrade(old: Old) -> dict[str, Any]:
             state = {
-                "settings": {name: old.pop(name) for name in setting_names.split() if name in old},
+                "settings": {name: old.pop(name) for name in setting_names.split() if name in old} | added_settings,
                 "requests": _requests(old.pop("_metadata_request", None)),
                 "output": old.pop("_sklearn_output_config", {}).get("transform"),
             }
@@ -89,28 +93,36 @@ def naive_bayes(old: Old) -> dict[str, Any]:
     )
 
 
-@estimator("epochs learning_rate decay bias init shuffle average progress random_state n_threads")
+@estimator("epochs learning_rate decay bias init shuffle average progress random_state n_threads", standardize=False)
 def perceptron(old: Old) -> dict[str, Any]:
-    return _linear(old) | _renamed(
-        old, latest_weights="_latest", lag="_lag", n_seen="_n_seen", seed="_seed", history="history_"
+    return (
+        _linear(old)
+        | {"n_epochs": len(old["history_"]["accuracy"])}
+        | _renamed(old, latest_weights="_latest", lag="_lag", n_seen="_n_seen", seed="_seed", history="history_")
     )
 
 
-@estimator("learning_rate epochs decay shuffle progress random_state n_threads")
+@estimator("learning_rate epochs decay shuffle progress random_state n_threads", standardize=False)
 def sdr_classifier(old: Old) -> dict[str, Any]:
-    return _linear(old) | _renamed(old, default_rate="_default_rate", history="history_")
+    return _linear(old) | UNWEIGHTED | _renamed(old, default_rate="_default_rate", history="history_")
 
 
 def _network(old: Old) -> dict[str, Any]:
-    return {"widths": [n_out for _, n_out, _ in old.pop("_shape")]} | _renamed(
-        old, activation="_activation", parameters="_parameters", shift="_shift", scale="_scale",
-        optimizer="_optimizer", history="history_", best_epoch="best_epoch_",
+    """The scaling was a shift and a scale, with no tails. A stream kept its first rows until that was settled."""
+    first_rows = old.pop("_first_rows", None)
+    scaling = _renamed(old, shift="_shift", scale="_scale") | {"settled": first_rows is None, "recent_rows": first_rows}
+    return {
+        "widths": [n_out for _, n_out, _ in old.pop("_shape")],
+        "scaling": None if scaling["scale"] is None else scaling,
+    } | _renamed(
+        old, activation="_activation", parameters="_parameters", optimizer="_optimizer", history="history_",
+        best_epoch="best_epoch_",
     )  # fmt: skip
 
 
 @estimator(f"{NETWORK_SETTINGS} label_smoothing shuffle validation_fraction")
 def mlp_classifier(old: Old) -> dict[str, Any]:
-    return _network(old) | _renamed(old, classes="classes_", seed="_seed", first_rows="_first_rows")
+    return _network(old) | UNWEIGHTED | _renamed(old, classes="classes_", seed="_seed")
 
 
 @estimator(f"{NETWORK_SETTINGS} update lambdarank balance")

@@ -1,0 +1,117 @@
+"""Measure where a sample's columns lie and how far they spread, unmoved by outliers. `scaling` has the formula."""
+
+import numpy as np
+
+from sdrml._core.matrix import Matrix
+from sdrml_ext.rows import Rows
+
+FENCE = 10  # an outlier lies this many times the width of the column's bulk away from that bulk
+STRAIGHT_DEVIATIONS = 4  # the straight part reaches at least this far
+TAIL_ROOM = 2  # outliers end up at most this many times as far out as the straight part reaches
+FEW_VALUES = 16  # fewer than this say nothing about a column's shape
+SKEW = 2.5  # a long tail: the top decile is this many times as far from the median as the bottom decile
+
+
+def standardised(sample: np.ndarray, unskew: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The shift, the size (1 / scale) and the tails of each column. Only those of an unusual shape are sorted."""
+    shift, deviation, farthest, is_plain = _moments(sample)
+    unusual = np.flatnonzero(~is_plain)
+    if len(unusual):
+        columns = np.array(sample.T[unusual], np.float64, order="C")
+        columns.sort(axis=1)
+        low, high = _bulk(columns)
+        margin = FENCE * (high - low)
+        inliers = (columns >= (low - margin)[:, None]) & (columns <= (high + margin)[:, None])
+        shift[unusual], deviation[unusual], farthest[unusual] = _inlier_moments(columns, inliers)
+    size = np.maximum(farthest, STRAIGHT_DEVIATIONS * deviation)
+    gain = np.divide(size, deviation, out=np.ones_like(size), where=deviation > 0)
+    tails = np.array([gain, np.zeros_like(gain), TAIL_ROOM * gain])
+    if unskew and len(unusual):
+        for row in _long_tailed(columns, low, high):
+            column, values = unusual[row], columns[row, inliers[row].argmax() :]
+            shift[column], size[column], tails[:, column] = _logarithmic(values)
+    return shift, size, tails
+
+
+def nonzero_counts(X: Matrix) -> np.ndarray:
+    """Per column, the number of values that are not 0."""
+    if isinstance(X, np.ndarray):
+        return np.asarray((X != 0).sum(axis=0, dtype=np.int32))
+    return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+
+
+def largest_inliers(sample: Matrix, counts: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Each column's peak or, if that is an outlier among its `counts` nonzero values, the top decile of those."""
+    bounds = (peaks / FENCE).astype(np.float32)
+    if isinstance(sample, np.ndarray):
+        n_large = (np.abs(sample) > bounds).sum(axis=0, dtype=np.int32)
+    else:
+        n_large = np.bincount(sample.indices[np.abs(sample.data) > bounds[sample.indices]], minlength=len(peaks))
+    size, suspects = peaks.copy(), np.flatnonzero((counts >= FEW_VALUES) & (n_large <= counts / 10))
+    if len(suspects):
+        columns = sample[:, suspects]
+        columns = np.sort(np.abs(columns if isinstance(columns, np.ndarray) else columns.toarray()), axis=0)
+        size[suspects] = columns[-1 - counts[suspects] // 10, np.arange(len(suspects))]
+    return size
+
+
+def _moments(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's mean, deviation and farthest distance from the mean, and whether its shape is plain.
+
+    A plain column is nearly symmetric, with light tails. Kurtosis less squared skewness is large if a few values lie
+    far out. It is close to 1, its least, if many do, for then the column is in effect two points.
+    """
+    first = sample[0].astype(np.float64)
+    with np.errstate(all="ignore"):
+        mean = first + Rows(sample, first).column_sums(0, len(sample))[0] / len(sample)
+        powers = Rows(sample, mean).column_powers()
+        variance, third, fourth = powers[1:4] / len(sample)
+        squared_skewness = third**2 / variance**3
+        heaviness = fourth / variance**2 - squared_skewness
+    return mean, np.sqrt(variance), powers[4], (squared_skewness < 0.3) & (heaviness > 1.5) & (heaviness < 5)
+
+
+def _bulk(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the middle 80% of each sorted row, or of a wider part where that is all one value.
+
+    A code for "missing", such as -9999, may fill any share of a column. So copies of the smallest and the largest
+    value are left out, wherever enough other values remain.
+    """
+    each, n = np.arange(len(columns)), columns.shape[1]
+    first, last = (columns == columns[:, :1]).sum(axis=1), n - 1 - (columns == columns[:, -1:]).sum(axis=1)
+    varied = (last - first >= FEW_VALUES) & (columns[each, first % n] < columns[each, last])
+    first, last = np.where(varied, first, 0), np.where(varied, last, n - 1)
+    low, high = columns[each, first], columns[each, last]
+    for share in (0.001, 0.01, 0.1):
+        skipped = np.ceil(share * (last - first) - 0.5).astype(np.intp)
+        lower, upper = columns[each, first + skipped], columns[each, last - skipped]
+        low, high = np.where(lower < upper, lower, low), np.where(lower < upper, upper, high)
+    return low, high
+
+
+def _inlier_moments(columns: np.ndarray, inliers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each sorted row's mean, deviation and farthest distance from the mean, over its inliers."""
+    counts = inliers.sum(axis=1)
+    first = columns[np.arange(len(columns)), inliers.argmax(axis=1)]  # taken off, so that equal values give exactly 0
+    offsets = (columns - first[:, None]) * inliers
+    mean = offsets.sum(axis=1) / counts
+    deviation = np.sqrt(np.maximum(np.einsum("ij,ij->i", offsets, offsets) / counts - mean**2, 0))
+    return first + mean, deviation, np.maximum(mean, offsets.max(axis=1) - mean)
+
+
+def _long_tailed(columns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The sorted rows that have many distinct values, and whose bulk low..high has a long upper tail."""
+    first, stop = (columns < low[:, None]).sum(axis=1), (columns <= high[:, None]).sum(axis=1)
+    median = columns[np.arange(len(columns)), (first + stop - 1) // 2]
+    n_distinct = (columns[:, 1:] > columns[:, :-1]).sum(axis=1) + 1
+    return np.flatnonzero((n_distinct >= FEW_VALUES) & (high - median > SKEW * (median - low)))
+
+
+def _logarithmic(values: np.ndarray) -> tuple[float, float, list[float]]:
+    """The shift, size and tails that put all but the lowest tenth of some ascending values on the bent part."""
+    above = values[np.searchsorted(values, values[0], side="right") :]
+    size = above[len(above) // 10] - values[0]
+    scaled = (values - values[0]) / size
+    bent = np.minimum(scaled, 1) + np.log(np.maximum(scaled, 1))
+    deviation = bent.std()
+    return values[0], size, [1 / deviation, bent.mean() / deviation, TAIL_ROOM * STRAIGHT_DEVIATIONS]

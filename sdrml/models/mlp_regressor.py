@@ -1,0 +1,212 @@
+"""A dense network for regression."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+
+from sdrml._core.catalogue import public
+from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix, sample_rows
+from sdrml._core.scaling import Scaling
+from sdrml._core.seeds import RandomState
+from sdrml._core.shared import reads
+from sdrml._core.stream_scaling import StreamScaling
+from sdrml.models.mlp_base import MultilayerPerceptron
+from sdrml.models.weights import check_sample_weight, is_weightless, without_weightless
+from sdrml.optim import Loss, Network, Optimizer, SquaredError
+from sdrml.storage.state import State
+
+RUNAWAY_LOSS = 1e6  # far past any honest error on targets of unit size
+CHOICE_ROWS = 2048
+
+
+class TargetMoments(NamedTuple):
+    """The mean and the variance of each target over all samples so far. The network learns standardised targets."""
+
+    n_samples: int
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, targets: np.ndarray) -> Self:
+        offsets = targets - targets[0]  # so that equal targets have a variance of exactly 0
+        return cls(len(targets), targets[0] + offsets.mean(axis=0), offsets.var(axis=0))
+
+    def joined(self, other: Self) -> Self:
+        share = other.n_samples / (self.n_samples + other.n_samples)
+        gap = other.mean - self.mean
+        variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * gap**2
+        return type(self)(self.n_samples + other.n_samples, self.mean + share * gap, variance)
+
+    @property
+    def deviation(self) -> np.ndarray:
+        return np.asarray(np.sqrt(self.variance))
+
+    def standardised(self, targets: np.ndarray) -> np.ndarray:
+        return np.asarray((targets - self.mean) / np.where(self.variance > 0, self.deviation, 1))
+
+
+@public("sdrml")
+class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
+    """DOC"""
+
+    _targets: TargetMoments
+    _is_flat: bool  # whether y has one axis
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (200, 100),
+        optimizer: str | Optimizer = "adam",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        *,
+        activation: str = "relu",
+        schedule: str = "cosine",
+        weight_decay: float = 0.05,
+        dropout: float = 0.0,
+        shuffle: bool = True,
+        validation_fraction: float = 0.0,
+        patience: int = 5,
+        standardize: bool = True,
+        init_range: float | None = None,
+        progress: bool = False,
+        random_state: RandomState = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.activation = activation
+        self.schedule = schedule
+        self.weight_decay = weight_decay
+        self.dropout = dropout
+        self.shuffle = shuffle
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.standardize = standardize
+        self.init_range = init_range
+        self.progress = progress
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    @fits
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train a new network."""
+        X = self._check_X(X, reset=True)
+        targets = self._check_y(y, X.shape[0], reset=True)
+        weights, X, targets = without_weightless(check_sample_weight(sample_weight, len(targets)), X, targets)
+        self._targets = TargetMoments.of(targets)
+        targets = self._targets.standardised(targets)
+        self._prepare(X, reset=True, partial=False)
+        if self._scaling is not None:
+            self._stream = StreamScaling(self._unskewed_where_it_helps(self._scaling, X, targets))
+        self._run(self._new_network(X, targets.shape[1]), X, targets, weights, strata=np.zeros(len(targets), int))
+        return self
+
+    @fits
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one more epoch on these samples, at a constant rate."""
+        reset = not self.__sklearn_is_fitted__()
+        X = self._check_X(X, reset)
+        targets = self._check_y(y, X.shape[0], reset)
+        weights = check_sample_weight(sample_weight, len(targets))
+        if not reset and is_weightless(weights):
+            return self
+        weights, X, targets = without_weightless(weights, X, targets)
+        self._prepare(X, reset, partial=True)
+        if reset:
+            network, self._targets = self._new_network(X, targets.shape[1]), TargetMoments.of(targets)
+        else:
+            network = self._continued_network(targets.shape[1])
+            self._change_units(network, self._targets.joined(TargetMoments.of(targets)))
+        self._run(network, X, self._targets.standardised(targets), weights, strata=None)
+        return self
+
+    @reads
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the targets."""
+        predictions = self._outputs(self._check_X(X)) * self._targets.deviation + self._targets.mean
+        return np.asarray(predictions[:, 0] if self._is_flat else predictions)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        n_samples, mean, variance = self._targets
+        targets = {"n_seen": n_samples, "target_mean": mean, "target_variance": variance, "flat_targets": self._is_flat}
+        return super()._fitted_state() | targets
+
+    def _restore_fitted(self, state: State) -> None:
+        super()._restore_fitted(state)
+        mean, variance = (
+            state.tensor(name, np.float64, self._shape[-1][1:2]) for name in ("target_mean", "target_variance")
+        )
+        state.check((variance >= 0).all(), "target_variance cannot be negative")
+        self._targets = TargetMoments(state.integer("n_seen", 1), mean, variance)
+        self._is_flat = state.value("flat_targets", bool)
+
+    def _check_y(self, y: Any, n_samples: int, reset: bool) -> np.ndarray:
+        """The targets as float64, of shape (n_samples, n_targets)."""
+        if y is None:
+            raise ValueError("MLPRegressor requires y to be passed, but the target y is None")
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if len(values) != n_samples:
+            raise ValueError(f"X has {n_samples} rows, but y has {len(values)} targets")
+        if np.abs(values).max() > np.finfo(np.float32).max:
+            raise ValueError(f"y holds {values.flat[np.abs(values).argmax()]:g}, which is beyond float32's range")
+        targets: np.ndarray = values.reshape(n_samples, -1)
+        if reset:
+            self._is_flat = values.ndim == 1
+        elif targets.shape[1] != len(self._targets.mean):
+            raise ValueError(f"y has {targets.shape[1]} columns, but the model learned {len(self._targets.mean)}")
+        return targets
+
+    def _loss(self) -> Loss:
+        return SquaredError()
+
+    def _learn_scaling(self, X: Matrix) -> Scaling:
+        return Scaling.fit(X, self.n_threads)
+
+    def _unskewed_where_it_helps(self, plain: Scaling, X: Matrix, targets: np.ndarray) -> Scaling:
+        """Take a long-tailed feature's logarithm only if the targets follow that more closely than the feature.
+
+        A price may grow in step with an area, and then a logarithm would hide what matters most.
+        """
+        if plain.shift is None:
+            return plain
+        unskewed = Scaling.fit(X, self.n_threads, unskew=True)
+        columns = np.flatnonzero(unskewed.scale != plain.scale)
+        if not len(columns):
+            return plain
+        picked = sample_rows(np.arange(len(targets)), CHOICE_ROWS, np.random.default_rng(0))
+
+        def closeness(scaling: Scaling) -> np.ndarray:
+            scaled = scaling.transform(X[picked], 1)[:, columns]
+            scaled = (scaled if isinstance(scaled, np.ndarray) else scaled.toarray()).astype(np.float64)
+            covariances = np.einsum("ij,ik->jk", scaled - scaled.mean(axis=0), targets[picked])
+            return np.asarray((covariances**2).sum(axis=1) / scaled.var(axis=0).clip(1e-30))
+
+        helps = np.zeros(X.shape[1], bool)
+        helps[columns] = closeness(unskewed) > closeness(plain)
+        return plain.merged(unskewed, helps)
+
+    def _change_units(self, network: Network, moments: TargetMoments) -> None:
+        """Standardise the targets by new moments, and rewrite the last layer so that its predictions stay the same."""
+        last, old = self._blocks(network.parameters)[-1], self._targets
+        has_varied = old.variance > 0  # until then the outputs count for nothing, and the weights keep their start
+        last *= np.divide(old.deviation, moments.deviation, out=np.ones_like(old.mean), where=has_varied)
+        last[-1] += np.where(has_varied, moments.standardised(old.mean), 0)
+        self._targets = moments
+
+    def _training_figures(self, loss: float, accuracy: float) -> dict[str, float]:
+        if loss > RUNAWAY_LOSS * len(self._targets.mean):
+            raise self._optimizer.diverged(f"the loss reached {loss:.3g}")
+        return {"loss": loss}
+
+    def _validation_figures(
+        self, loss: float, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[dict[str, float], float]:
+        return {"validation_loss": loss}, -loss

@@ -1,0 +1,56 @@
+"""Learn, for each feature, the value above which naive Bayes takes it as ON."""
+
+import numpy as np
+
+from sdrml._core.matrix import Matrix, sample_rows
+from sdrml._core.scaling import Scaling
+
+FEW_FEATURES = 16  # up to here each cut matters enough to be chosen by the labels
+FEW_CLASSES = 32
+N_CUTS = 11
+SAMPLE_ROWS = 512
+LEAST_GAIN = 4.0  # in log likelihood over the sample; noise alone seldom gains this much
+SMOOTHING = 0.5
+
+
+def learned_thresholds(X: Matrix, labels: np.ndarray) -> np.ndarray | None:
+    """A float64 threshold per feature, or None if all are 0.
+
+    It is the feature's robust middle, which is 0 for flags, pixels and counts that are mostly zeros.
+    """
+    picked = sample_rows(np.arange(len(labels)), SAMPLE_ROWS, np.random.default_rng(0))
+    sample = X[picked]
+    thresholds = Scaling.fit(sample, 1, unskew=True).middles()
+    classes, sample_labels = np.unique(labels[picked], return_inverse=True)
+    if X.shape[1] <= FEW_FEATURES and 1 < len(classes) <= FEW_CLASSES:
+        sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
+        thresholds = _improved(thresholds, sample.astype(np.float64), sample_labels)
+    return thresholds if thresholds.any() else None
+
+
+def _improved(thresholds: np.ndarray, sample: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Move one threshold after another to the cut that best predicts the labels, given all the other features.
+
+    So two features that tell the same story get different cuts, and together part three classes.
+    """
+    members = np.eye(labels.max() + 1, dtype=np.float32)[labels].T  # (n_classes, n_samples)
+    sizes = members.sum(axis=1, keepdims=True)
+
+    def evidence(on: np.ndarray) -> np.ndarray:
+        """From ON flags (n_cuts, n_samples), log P(flag | class) as (n_cuts, n_classes, n_samples)."""
+        chance = ((on.astype(np.float32) @ members.T)[:, :, None] + SMOOTHING) / (sizes + 2 * SMOOTHING)
+        return np.where(on[:, None], np.log(chance), np.log1p(-chance))
+
+    ordered, n = np.sort(sample, axis=0), len(sample)
+    places = np.arange(1, N_CUTS + 1) * (n - 1) // (N_CUTS + 1)
+    cuts = np.vstack([thresholds, (ordered[places] + ordered[places + 1]) / 2])  # the first is the present one
+    current = evidence((sample > thresholds).T)
+    scores, improved = np.log(sizes) + current.sum(axis=0), thresholds.copy()
+    for feature in range(sample.shape[1]):
+        trials = scores - current[feature] + evidence(sample[:, feature] > cuts[:, feature, None])
+        trials -= trials.max(axis=1, keepdims=True)
+        likelihood = (trials * members).sum(axis=(1, 2)) - np.log(np.exp(trials).sum(axis=1)).sum(axis=1)
+        best = likelihood.argmax()
+        if likelihood[best] > likelihood[0] + LEAST_GAIN:
+            improved[feature], scores = cuts[best, feature], trials[best]
+    return improved
