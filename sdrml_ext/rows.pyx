@@ -7,7 +7,7 @@ from libc.math cimport copysignf, fabsf
 from libc.string cimport memcpy, memset
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.linalg cimport Terms, matmul, nonzeros, strided, sum_rows, terms
+from sdrml_ext.linalg cimport Strided, Terms, matmul, nonzeros, strided, sum_rows, terms
 from sdrml_ext.simd cimport bits_float, float_bits, i32, i64, intp, prefetch, require, u8
 
 import numpy as np
@@ -353,16 +353,20 @@ cdef class Rows:
         cdef i32* positions = <i32*>arena.take(d * sizeof(i32))
         cdef float* values = <float*>arena.take(d * sizeof(float))
         cdef float* dense = <float*>arena.take((1 if self.is_sparse else min(BLOCK, out.shape[0])) * d * sizeof(float))
+        cdef Strided inputs
         cdef Terms row
         with nogil:
             block = 0
             while block < out.shape[0]:
                 m = min(<intp>BLOCK, out.shape[0] - block)
                 if not self.is_sparse and m > 2 and 3 * self.sparse(start + block, positions, values, dense) > d:
-                    for i in range(1, m):
-                        self.dense(start + block + i, dense + i * d)
-                    matmul(&out[block, 0], width, &bias[0], strided(dense, d, 1), strided(&weights[0, 0], width, 1),
-                           m, width, d)
+                    inputs = strided(dense_row(self, start + block, dense), d, 1)
+                    if self.in_place:
+                        inputs.row_step = self.buffer.strides[0] // <intp>sizeof(float)
+                    else:
+                        for i in range(1, m):
+                            self.dense(start + block + i, dense + i * d)
+                    matmul(&out[block, 0], width, &bias[0], inputs, strided(&weights[0, 0], width, 1), m, width, d)
                 else:
                     for i in range(block, block + m):
                         row = terms(positions, values, self.sparse(start + i, positions, values, dense))

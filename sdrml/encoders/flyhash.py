@@ -8,11 +8,15 @@ from scipy.sparse import csr_matrix
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix, column_moments
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
 from sdrml.encoders.base import Encoder
 from sdrml.encoders.hasher import Hasher, PCAHasher, SparseHasher
 from sdrml.storage.state import State
+
+FEWEST_SPARSE_FEATURES = 8  # with d features there are only 2^d different units
+ENOUGH_ROWS = 16  # to say that a feature does not vary
 
 
 @public("sdrml")
@@ -66,7 +70,9 @@ class FlyHash(Encoder):
         sdr_size = check_int("sdr_size", self.sdr_size, 2, 1 << 20)
         sdr_len = check_int("sdr_len", self.sdr_len, 1, sdr_size)
         X, seed = self._check_X(X, reset=True), draw_seed(self.random_state)
-        if check_choice("expansion", self.expansion, ("pca", "sparse")) == "pca":
+        expansion = check_choice("expansion", self.expansion, ("pca", "sparse"))
+        _check_width(X, expansion)
+        if expansion == "pca":
             n_components = check_int("n_components", self.n_components, 1)
             residual = check_real("residual", self.residual, 0, 1)
             self._hasher = PCAHasher.fit(
@@ -104,3 +110,25 @@ class FlyHash(Encoder):
     @property
     def _n_features_out(self) -> int:
         return len(self.gains_)
+
+
+def _check_width(X: Matrix, expansion: str) -> None:
+    """A fly hash encodes a direction, and too few features have too few directions."""
+    n_varying = X.shape[1]
+    if X.shape[0] >= ENOUGH_ROWS and _n_varying(X[:ENOUGH_ROWS]) < FEWEST_SPARSE_FEATURES:
+        n_varying = _n_varying(X) or n_varying
+    found = f"X has {n_varying} feature(s)" + " that vary" * (n_varying < X.shape[1])
+    if n_varying == 1:
+        raise ValueError(
+            f"{found}, but FlyHash needs at least 2 for overlap to follow distance; "
+            "encode a single number with sdrml.ScalarEncoder"
+        )
+    if expansion == "sparse" and n_varying < FEWEST_SPARSE_FEATURES:
+        raise ValueError(
+            f"{found}, but expansion='sparse' needs at least {FEWEST_SPARSE_FEATURES} to tell rows apart; "
+            "use expansion='pca' or sdrml.ScalarEncoder"
+        )
+
+
+def _n_varying(X: Matrix) -> int:
+    return int(np.count_nonzero(column_moments(X)[1]))

@@ -10,15 +10,22 @@ from sdrml._core import costs
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_fits, check_int, check_real
 from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix
+from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState, draw_seed, sample_order
 from sdrml._core.shared import reads
+from sdrml._core.stream_scaling import StreamScaling
 from sdrml._core.threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.base import Encoder
+from sdrml.encoders.runs import as_runs, inputs_per_feature
 from sdrml.storage.state import State
 from sdrml_ext.pooler import Pooler
 from sdrml_ext.rows import Rows
 
 LEARN_SYNAPSE = 3 * costs.SCATTERED_ADD  # per synapse of all columns, though only the winners' change
+FEWEST_PIXELS = 64  # fewer features than this, with no input_shape, are a table of measurements
+TABLE_POOL = 4  # times stimulus_threshold: half of a pool is connected, and half of a table's inputs are ON
+CHECKED_ROWS = 16, 128  # the fewest from which the codes are judged, and about how many are
 RULES = ("density", "stimulus_threshold", "increment", "decrement", "connected", "boost_strength", "min_overlap_share")
 
 
@@ -55,6 +62,8 @@ class SpatialPooler(Encoder):
     _settings: dict[str, Any]  # as they were at the fit
     _activity: np.ndarray  # three rows: each column's win rate, overlap rate and boost
     _n_seen: np.ndarray
+    _stream: StreamScaling | None  # only a table is scaled
+    _run_width: int  # inputs per feature: 1, or more for a table
     _kernel: Pooler
 
     def __init__(
@@ -102,6 +111,7 @@ class SpatialPooler(Encoder):
             "permanences": self.permanences_,
             "activity": self._activity,
             "n_seen": int(self._n_seen[0]),
+            "table": self._stream and {"scaling": self._stream.state(), "run_width": self._run_width},
         }
 
     def _restore_fitted(self, state: State) -> None:
@@ -113,44 +123,88 @@ class SpatialPooler(Encoder):
         self.permanences_ = state.tensor("permanences", np.float32, self.sources_.shape)
         self._activity = state.tensor("activity", np.float32, (3, len(self.sources_)))
         self._n_seen = np.array([state.integer("n_seen")], np.int64)
+        self._stream, self._run_width = None, 1
+        if state.has("table"):
+            table = state.part("table")
+            self._stream = StreamScaling.from_state(table.part("scaling"), self.n_features_in_)
+            self._run_width = table.integer("run_width", 2, 1024)
         self._start_kernel()  # it checks the values
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
         """Start anew, and learn from each row of X, of shape (n_samples, n_features), `epochs` times."""
-        rows = Rows(self._check_X(X, reset=True))
-        n_epochs, rng = check_int("epochs", self.epochs, 1), self._wire()
+        X, n_epochs = self._check_X(X, reset=True), check_int("epochs", self.epochs, 1)
+        self._stream = StreamScaling(self._learn_scaling(X)) if self._is_table(X) else None
+        rng, rows = self._wire(), self._rows(X)
         for _ in range(n_epochs):
             self._learn(rows, sample_order(rows.n_rows, rng if self.shuffle else None))
+        self._check_codes(X)
         return self
 
     @fits
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from each row once, in order."""
         reset = not self.__sklearn_is_fitted__()
-        rows = Rows(self._check_X(X, reset))
+        X = self._check_X(X, reset)
         if reset:
+            self._stream = StreamScaling.start(X, self._learn_scaling) if self._is_table(X) else None
             self._wire()
-        self._learn(rows, sample_order(rows.n_rows, None))
+        elif self._stream is not None:
+            self._stream = self._stream.after(X, self._learn_scaling)
+        self._learn(self._rows(X), sample_order(X.shape[0], None))
+        if reset:
+            self._check_codes(X)
         return self
 
     @reads
     def encode(self, X: Any) -> list[np.ndarray]:
         """Each row's winning columns as an ascending int32 array. Nothing is learned."""
-        bits, offsets = self._winners(X)
+        bits, offsets = self._winners(self._check_X(X))
         return np.split(bits, offsets[1:-1])
 
     @reads
     def transform(self, X: Any) -> csr_matrix:
         """The codes as a binary (n_samples, n_columns) CSR matrix."""
-        return self._as_csr(*self._winners(X))
+        return self._as_csr(*self._winners(self._check_X(X)))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.sources_)
 
-    def _winners(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        rows = Rows(self._check_X(X))
+    def _is_table(self, X: Matrix) -> bool:
+        return self.input_shape is None and X.shape[1] < FEWEST_PIXELS
+
+    def _learn_scaling(self, X: Matrix) -> Scaling:
+        return Scaling.fit(X, self.n_threads, unskew=True)
+
+    def _rows(self, X: Matrix) -> Rows:
+        """The inputs that the columns watch."""
+        if self._stream is None:
+            return Rows(X)
+        return Rows(as_runs(self._stream.scaling.dense_copy(X, self.n_threads), self._run_width))
+
+    def _check_codes(self, X: Matrix) -> None:
+        """Refuse data whose codes would say nothing: most of them empty, or all alike for rows that differ."""
+        fewest, about = CHECKED_ROWS
+        sample = X[:: X.shape[0] // about + 1]
+        sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
+        sample = np.array(list({row.tobytes(): row for row in sample if row.any()}.values()))
+        if len(sample) < fewest:
+            return
+        bits, offsets = self._winners(sample)
+        if np.count_nonzero(np.diff(offsets)) < len(sample) / 2:
+            raise ValueError(
+                f"most rows of X get no ON bit, since no column sees stimulus_threshold={self.stimulus_threshold} of "
+                "their ON inputs; lower it, raise pool_share or radius, or use sdrml.FlyHash"
+            )
+        if len({code.tobytes() for code in np.split(bits, offsets[1:-1])}) == 1:
+            raise ValueError(
+                "all rows of X get the same code, since the same features are above the mean in each row; "
+                "bring the features to one scale first, or use sdrml.ScalarEncoder"
+            )
+
+    def _winners(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._rows(X)
         counts = np.empty(rows.n_rows, np.int64)
         work = self.sources_.size * costs.SCATTERED_ADD
         parts = map_chunks(lambda a, b: self._kernel.encode(rows, a, counts[a:b]), len(counts), work, self.n_threads)
@@ -164,7 +218,7 @@ class SpatialPooler(Encoder):
 
     def _start_kernel(self) -> None:
         arrays = self.sources_, self.pool_sizes_, self.permanences_, self._activity
-        self._kernel = Pooler(self._settings, self.n_features_in_, *arrays)
+        self._kernel = Pooler(self._settings, self.n_features_in_ * self._run_width, *arrays)
 
     def _shapes(self) -> tuple[list[int], list[int]]:
         """The input's and the columns' shapes, with as many axes for the input as for the columns, or more."""
@@ -173,6 +227,8 @@ class SpatialPooler(Encoder):
         shape = guess if self.input_shape is None else self.input_shape
         inputs = [check_int("input_shape", n, 1) for n in np.atleast_1d(shape)]
         columns = [check_int("column_shape", n, 1) for n in np.atleast_1d(self.column_shape)]
+        if self._stream is not None:  # a table's features have no neighbours, so each column watches them all
+            return [1, self.n_features_in_ * self._run_width], [math.prod(columns)]
         if math.prod(inputs) != self.n_features_in_:
             raise ValueError(
                 f"input_shape={self.input_shape} needs {math.prod(inputs)} features, but X has {self.n_features_in_}"
@@ -182,6 +238,7 @@ class SpatialPooler(Encoder):
 
     def _wire(self) -> np.random.Generator:
         """Draw each column's pool and its first permanences, half of them connected."""
+        self._run_width = 1 if self._stream is None else inputs_per_feature(self.n_features_in_)
         inputs, columns = self._shapes()
         n_columns, radius = math.prod(columns), check_int("radius", self.radius, 0)
         shares = ("increment", "decrement", "min_overlap_share")
@@ -209,7 +266,8 @@ class SpatialPooler(Encoder):
             near = (near[:, :, None] & within[:, None]).reshape(n_columns, -1)
 
         rng, n_near = np.random.default_rng(draw_seed(self.random_state)), near.sum(axis=1)
-        sizes = np.maximum(np.round(pool_share * n_near), max(math.ceil(self.stimulus_threshold), 1))
+        smallest = max(math.ceil(self.stimulus_threshold), 1) * (1 if self._stream is None else TABLE_POOL)
+        sizes = np.maximum(np.round(pool_share * n_near), smallest)
         self.pool_sizes_ = np.minimum(sizes, n_near).astype(np.int32)
         pool = 8 * math.ceil(check_int("the largest pool", self.pool_sizes_.max(), 1, 65528) / 8)
         chosen = np.argsort(rng.random(box.shape, np.float32) + ~near, axis=1).take(range(pool), axis=1, mode="clip")

@@ -121,7 +121,7 @@ class Optimizer(Persistent):
         """Move the parameters once. If they would not stay finite, they stay as they are and an error is raised."""
         parameters, state = solution.parameters, self.state_for(solution.parameters)
         with np.errstate(over="ignore", invalid="ignore"):
-            fitness, gradient = solution.fitness(), solution.gradient()
+            fitness, gradient = solution.before_moving()
         rate = self.learning_rate if learning_rate is None else learning_rate
 
         def take(trial: bool) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdrml._core.buffers import aligned_copy
+from sdrml_ext.update import same_bytes
 
 
 class Solution(ABC):
@@ -54,8 +55,17 @@ class Solution(ABC):
     def fitness(self) -> float:
         return float(self._cached("fitness", self.calculate_fitness))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The attributes without the cache, and with the batch as plain containers."""
+        kept = {name: value for name, value in vars(self).items() if name not in ("_cache", "_cached_for")}
+        return kept | {"_batch": _thawed(self._batch)}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _cached_for=b"")
+        self._parameters, self.batch = aligned_copy(self._parameters), _thawed(self._batch)
+
     def _cached(self, name: str, calculate: Callable[[], Any]) -> Any:
-        if not self._cached_for.startswith(self._parameters.data):  # compares the bytes with no copy
+        if not same_bytes(self._cached_for, self._parameters.view(np.uint8)):
             self._cache, self._cached_for = {}, self._parameters.tobytes()
         cache = self._cache  # `calculate` may try other parameters, and so replace it
         if name not in cache:
@@ -76,8 +86,34 @@ class Derivable(Solution):
         view.flags.writeable = False
         return view
 
+    def before_moving(self) -> tuple[float, np.ndarray]:
+        """The fitness and the gradient, for an optimizer that is about to change the parameters.
+
+        They would be out of date at once, so unless the cache is in use they are neither copied nor kept.
+
+        Returns
+        -------
+        fitness : float
+        gradient : ndarray of shape (n_parameters,)
+            To be used at once, and not written to.
+
+        Examples
+        --------
+        >>> from sdrml.optim import Sphere
+        >>> Sphere([3, 4]).before_moving()
+        (25.0, array([6., 8.]))
+        """
+        is_overridden = type(self).fitness is not Solution.fitness or type(self).gradient is not Derivable.gradient
+        if is_overridden or (self._cache and same_bytes(self._cached_for, self._parameters.view(np.uint8))):
+            return self.fitness(), self.gradient()
+        fitness = float(self.calculate_fitness())
+        gradient = self._checked(np.ascontiguousarray(self.calculate_gradient(), self._parameters.dtype))
+        return fitness, gradient.copy() if np.may_share_memory(gradient, self._parameters) else gradient
+
     def _checked_gradient(self) -> np.ndarray:
-        gradient = np.array(self.calculate_gradient(), self._parameters.dtype)
+        return self._checked(np.array(self.calculate_gradient(), self._parameters.dtype))
+
+    def _checked(self, gradient: np.ndarray) -> np.ndarray:
         if gradient.shape != self._parameters.shape:
             raise ValueError(f"calculate_gradient returned shape {gradient.shape}, not {self._parameters.shape}")
         return gradient
@@ -96,7 +132,16 @@ def _frozen(batch: Any) -> Any:
     return batch
 
 
+def _thawed(batch: Any) -> Any:
+    """A frozen batch with plain dicts again."""
+    if type(batch) is tuple:
+        return tuple(map(_thawed, batch))
+    return {key: _thawed(value) for key, value in batch.items()} if isinstance(batch, _FrozenDict) else batch
+
+
 class _FrozenDict(Mapping[Any, Any]):
+    """A dict that cannot be edited. Pickles from release 0.2 name this class."""
+
     def __init__(self, items: dict[Any, Any]) -> None:
         self._items = items
 
