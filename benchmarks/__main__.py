@@ -17,8 +17,10 @@ import sdrml_ext
 from benchmarks import report
 from benchmarks.data import ROOT
 from benchmarks.harness import THREADS, Bench
+from benchmarks.peers import HELD_TO_AVX2
 
 SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "commands", "sharded"]
+SUITES += ["sweep"]
 SUITES += report.UNCHARTED
 
 
@@ -27,7 +29,7 @@ def environment(suite: str) -> dict[str, str]:
     kernels = [pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"]
     chosen = {"OPENBLAS_CORETYPE": kernels[0]} if kernels else {}
     if suite in sdrml_ext.LEVELS:
-        chosen["SDRML_SIMD"] = suite
+        chosen |= {"SDRML_SIMD": suite} | HELD_TO_AVX2
     return os.environ | chosen | {"OMP_NUM_THREADS": str(THREADS)}
 
 

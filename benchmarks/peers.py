@@ -8,6 +8,17 @@ import numpy as np
 from benchmarks.data import as_csr, as_packed
 from benchmarks.harness import THREADS, Job
 
+# What each peer, or the library that does its arithmetic, reads from the environment when it loads.
+HELD_TO_AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
 
 def exact_searches(
     codes: np.ndarray, sdr_size: int, cues: np.ndarray, truth: np.ndarray, threads: int = THREADS

@@ -1,6 +1,6 @@
 """Losses, bound to their targets. A loss is a sum over groups of rows: single samples, or a query's documents."""
 
-from libc.math cimport exp, fabsf, log1p, log2f, logf, sqrtf
+from libc.math cimport exp, fabsf, log1p, logf, sqrtf
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.simd cimport exp32, require, u32, u64
@@ -141,6 +141,7 @@ cdef class Pairwise(Loss):
 
     cdef const i32[::1] beats
     cdef const float[::1] weights, gains
+    cdef const float[::1] rank_discounts
     cdef bint by_ndcg
 
     def __cinit__(self, intp n_rows, const i64[::1] ends, const i32[::1] members, const i32[::1] beats,
@@ -161,6 +162,7 @@ cdef class Pairwise(Loss):
         if self.by_ndcg:
             self.gains = gains
             require(self.gains.shape[0] == members.shape[0], "gains must have one entry per member")
+            self.rank_discounts = 1 / np.log2(np.arange(np.diff(ends).max(initial=0) + RUN, dtype=np.float32) + 2)
 
     cdef double group(self, intp group, const float* outputs, float* deltas, void* scratch, bint exact,
                       i32* correct) noexcept nogil:
@@ -188,7 +190,7 @@ cdef class Pairwise(Loss):
             sort_smallest(keys, n, n)
             for i in range(n + RUN):
                 gains[i] = self.gains[first + i] if i < n else 0
-                discounts[n - 1 - item_of(keys[i]) if i < n else i] = 1 / log2f(i + 2)
+                discounts[n - 1 - item_of(keys[i]) if i < n else i] = self.rank_discounts[i]
         for i in range(n):
             if self.beats[first + i] >= n:
                 break

@@ -25,6 +25,15 @@ def race_training(
     bench.race(name, Job(lambda: model.fit(X, y), len(y)), peers, target, unit="samples")
 
 
+def race_prediction(bench: Bench, name: str, ours: Any, theirs: Any, X: np.ndarray) -> None:
+    """`theirs` is scikit-learn's network. PyTorch's has the same shape; its weights do not affect its speed."""
+    network, inputs = torch_network([len(theirs.coefs_[0]), *map(len, theirs.intercepts_)]), torch.tensor(X)
+    torch.set_num_threads(THREADS)
+    peers = {"PyTorch": Job(lambda: network(inputs).argmax(1)), "scikit-learn": Job(lambda: theirs.predict(X))}
+    with torch.inference_mode():
+        bench.race(name, Job(lambda: ours.predict(X)), peers, 2)
+
+
 def run(bench: Bench) -> None:
     warnings.simplefilter("ignore")
     pixels, y, test_pixels, y_test = mnist(bench.size(60_000))
@@ -55,8 +64,7 @@ def run(bench: Bench) -> None:
             "scikit-learn": each(theirs.predict, rows[:300]),
         }
         bench.race("MLP, predict one row", each(model.predict, rows), peers, 5, unit="rows")
-        peers = {"PyTorch": Job(lambda: network(inputs).argmax(1)), "scikit-learn": Job(lambda: theirs.predict(X_test))}
-        bench.race("MLP, predict 10,000 rows", Job(lambda: model.predict(X_test)), peers)
+    race_prediction(bench, "MLP, predict 10,000 rows", model, theirs, X_test)
 
     classic = MLPClassifier(
         optimizer=SGD(0.001), batch_size=1, init_range=0.1, dropout=0, label_smoothing=0, standardize=False

@@ -35,8 +35,17 @@ TABLES = {  # rows, features, classes, dtype, order, threads
 
 
 def race_table(
-    bench: Bench, name: str, n: int, n_features: int, n_classes: int, dtype: str, order: Any, threads: int
+    bench: Bench,
+    name: str,
+    n: int,
+    n_features: int,
+    n_classes: int,
+    dtype: str,
+    order: Any,
+    threads: int,
+    target: float = 1,
 ) -> None:
+    """`target` is for the Perceptron and the MemoryClassifier."""
     X, y = blobs(bench.size(n, 600) * 7 // 6, bench.size(n_features, 20), bench.size(n_classes, 2))
     cut = len(y) * 6 // 7
     X, X_test, y, y_test = (
@@ -57,7 +66,7 @@ def race_table(
         f"Encode: {name}", Job(lambda: encoder.encode(X), len(X)), {"NumPy": numpy_encoder(X[:3000])}, unit="rows"
     )
     peers = {"faiss IVF": job(lambda: faiss_classifier(X, y, X_test, threads))}
-    bench.race(f"MemoryClassifier: {name}", both(MemoryClassifier(n_threads=threads)), peers)
+    bench.race(f"MemoryClassifier: {name}", both(MemoryClassifier(n_threads=threads)), peers, target)
     bench.race(
         f"NaiveBayes: {name}", both(NaiveBayes(n_threads=threads)), {"BernoulliNB": both(BernoulliNB(alpha=0.01))}
     )
@@ -65,6 +74,7 @@ def race_table(
         f"Perceptron, 3 epochs: {name}",
         both(Perceptron(3, n_threads=threads)),
         {"scikit-learn": both(their_perceptron(3, threads))},
+        target,
     )
     race_training(bench, f"MLP, batch 128: {name}", X, y, "adam", 128, threads=threads)
 

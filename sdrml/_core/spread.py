@@ -9,6 +9,7 @@ FENCE = 10  # an outlier lies this many times the width of the column's bulk awa
 STRAIGHT_DEVIATIONS = 4  # the straight part reaches at least this far
 TAIL_ROOM = 2  # outliers end up at most this many times as far out as the straight part reaches
 FEW_VALUES = 16  # fewer than this say nothing about a column's shape
+KNEE = 0.1  # the share of a long-tailed column that lies on the straight part
 SKEW = 2.5  # a long tail: the top decile is this many times as far from the median as the bottom decile
 
 
@@ -108,9 +109,9 @@ def _long_tailed(columns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.n
 
 
 def _logarithmic(values: np.ndarray) -> tuple[float, float, list[float]]:
-    """The shift, size and tails that put all but the lowest tenth of some ascending values on the bent part."""
+    """The shift, size and tails that put most of some ascending values on the bent part."""
     above = values[np.searchsorted(values, values[0], side="right") :]
-    size = above[len(above) // 10] - values[0]
+    size = above[int(KNEE * len(above))] - values[0]
     scaled = (values - values[0]) / size
     bent = np.minimum(scaled, 1) + np.log(np.maximum(scaled, 1))
     deviation = bent.std()

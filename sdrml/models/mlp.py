@@ -58,7 +58,7 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         *,
         activation: str = "relu",
         schedule: str = "cosine",
-        weight_decay: float = 0.05,
+        weight_decay: float | None = None,
         dropout: float = 0.1,
         label_smoothing: float = 0.02,
         shuffle: bool = True,
@@ -98,7 +98,7 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         labels, _ = self._check_y(y, X.shape[0], reset=True)
         weights, X, labels = without_weightless(self._sample_weights(sample_weight, labels), X, labels)
         self._prepare(X, reset=True, partial=False)
-        self._run(self._new_network(X, len(self.classes_)), X, labels, weights, strata=labels)
+        self._run(self._new_network(X, len(self.classes_), partial=False), X, labels, weights, strata=labels)
         return self
 
     @fits
@@ -114,7 +114,7 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
             return self
         weights, X, labels = without_weightless(weights, X, labels)
         self._prepare(X, reset, partial=True)
-        network = self._new_network(X, len(self.classes_)) if reset else self._with_new_classes(moved)
+        network = self._new_network(X, len(self.classes_), partial=True) if reset else self._with_new_classes(moved)
         self._run(network, X, labels, weights, strata=None)
         return self
 

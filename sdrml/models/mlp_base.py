@@ -16,7 +16,9 @@ from sdrml.storage.state import State
 RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
 STEPS_PER_EPOCH, MAX_BATCH = 100, 128
 EPOCHS = 10, 200  # by default as many, within these ends, as make LEAST_STEPS steps
-LEAST_STEPS = 1000
+LEAST_STEPS = 1500
+WEIGHT_DECAY = 0.05, 1.5  # by default DECAY_SAMPLES / n_samples, within these ends: small tables overfit sooner
+DECAY_SAMPLES = 300
 
 
 class MultilayerPerceptron(NetworkModel):
@@ -24,6 +26,7 @@ class MultilayerPerceptron(NetworkModel):
 
     batch_size: int | None
     epochs: int | None
+    weight_decay: float | None
     dropout: float
     shuffle: bool
     validation_fraction: float
@@ -63,11 +66,18 @@ class MultilayerPerceptron(NetworkModel):
             return int(np.clip(LEAST_STEPS // n_steps, *EPOCHS))
         return check_int("epochs", self.epochs, 1)
 
-    def _new_network(self, X: Matrix, n_outputs: int) -> Network:
+    def _weight_decay(self, n_samples: int, partial: bool) -> float:
+        if self.weight_decay is not None:
+            return self.weight_decay
+        if partial or self.optimizer == "sgd":  # a stream may be of any length, and SGD's rate is much larger
+            return WEIGHT_DECAY[0]
+        return float(np.clip(DECAY_SAMPLES / n_samples, *WEIGHT_DECAY))
+
+    def _new_network(self, X: Matrix, n_outputs: int, partial: bool) -> Network:
         self._seed, self._mean_weight = draw_seed(self.random_state), MeanWeight()
         share = min(self._batch_size(X.shape[0]) / MAX_BATCH, 1)
         rates = {name: rate * share ** (0.5 if name == "sgd" else 0.2) for name, rate in RATES.items()}
-        return self._start(X, n_outputs, self._loss(), self._seed, rates)
+        return self._start(X, n_outputs, self._loss(), self._seed, rates, self._weight_decay(X.shape[0], partial))
 
     def _continued_network(self, n_outputs: int, widened: Callable[[np.ndarray], np.ndarray] = np.copy) -> Network:
         """Copies of the network and its optimizer, so that a failure changes nothing.

@@ -66,7 +66,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         *,
         activation: str = "relu",
         schedule: str = "cosine",
-        weight_decay: float = 0.05,
+        weight_decay: float | None = None,
         dropout: float = 0.0,
         shuffle: bool = True,
         validation_fraction: float = 0.0,
@@ -106,7 +106,8 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         self._prepare(X, reset=True, partial=False)
         if self._scaling is not None:
             self._stream = StreamScaling(self._unskewed_where_it_helps(self._scaling, X, targets))
-        self._run(self._new_network(X, targets.shape[1]), X, targets, weights, strata=np.zeros(len(targets), int))
+        network = self._new_network(X, targets.shape[1], partial=False)
+        self._run(network, X, targets, weights, strata=np.zeros(len(targets), int))
         return self
 
     @fits
@@ -121,7 +122,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         weights, X, targets = without_weightless(weights, X, targets)
         self._prepare(X, reset, partial=True)
         if reset:
-            network, self._targets = self._new_network(X, targets.shape[1]), TargetMoments.of(targets)
+            network, self._targets = self._new_network(X, targets.shape[1], partial=True), TargetMoments.of(targets)
         else:
             network = self._continued_network(targets.shape[1])
             self._change_units(network, self._targets.joined(TargetMoments.of(targets)))

@@ -26,7 +26,6 @@ class NetworkModel(ScaledModel):
     activation: str
     optimizer: str | Optimizer
     learning_rate: float | None
-    weight_decay: float
     schedule: str
     init_range: float | None
     progress: bool
@@ -78,9 +77,11 @@ class NetworkModel(ScaledModel):
         rows = X if type(X) is Rows else self._rows(X)
         return outputs_of(self._shape, self._parameters, rows, self.n_threads)
 
-    def _start(self, X: Matrix, n_outputs: int, loss: Loss, seed: int, default_rates: dict[str, float]) -> Network:
+    def _start(
+        self, X: Matrix, n_outputs: int, loss: Loss, seed: int, default_rates: dict[str, float], weight_decay: float
+    ) -> Network:
         """Set the optimizer, and return a new network."""
-        self._optimizer = self._new_optimizer(default_rates)
+        self._optimizer = self._new_optimizer(default_rates, weight_decay)
         self._activation = check_choice("activation", self.activation, ACTIVATIONS)
         hidden = [
             check_int("hidden_layer_sizes", n, 1) for n in np.atleast_1d(np.array(self.hidden_layer_sizes, object))
@@ -95,14 +96,14 @@ class NetworkModel(ScaledModel):
     def _layers(self, widths: list[int]) -> Sequence[Layer]:
         return [layer for pair in pairwise(widths) for layer in (Dense(*pair), ACTIVATIONS[self._activation]())][:-1]
 
-    def _new_optimizer(self, default_rates: dict[str, float]) -> Optimizer:
+    def _new_optimizer(self, default_rates: dict[str, float], weight_decay: float) -> Optimizer:
         if isinstance(self.optimizer, Optimizer):
             optimizer = copy.deepcopy(self.optimizer)
             optimizer.reset()
             return optimizer
         name = check_choice("optimizer", self.optimizer, OPTIMIZERS)
         rate = default_rates[name] if self.learning_rate is None else self.learning_rate
-        return OPTIMIZERS[name](rate, weight_decay=self.weight_decay, schedule=self.schedule)
+        return OPTIMIZERS[name](rate, weight_decay=weight_decay, schedule=self.schedule)
 
     def _train(
         self,

@@ -57,7 +57,7 @@ class RankNet(NetworkModel):
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | int = (20,),
+        hidden_layer_sizes: Sequence[int] | int = (32,),
         epochs: int | None = None,
         *,
         optimizer: str | Optimizer = "adam",
@@ -66,7 +66,7 @@ class RankNet(NetworkModel):
         activation: str = "relu",
         update: str = "query",
         lambdarank: bool | None = None,
-        balance: float = 0.5,
+        balance: float | None = None,
         schedule: str = "cosine",
         weight_decay: float = 0.4,
         dropout: float = 0.2,
@@ -121,9 +121,8 @@ class RankNet(NetworkModel):
             weights, queries = weights / weights.mean(), Queries(labels, numbers)
         per_pair = check_choice("update", self.update, ("query", "pair")) == "pair"
         seed = draw_seed(self.random_state)
-        lambdarank = not per_pair if self.lambdarank is None else self.lambdarank
         self._prepare(X, reset=True, partial=False)
-        network = self._start(X, 1, PairwiseLogistic(lambdarank, self.balance, per_pair), seed, RATES)
+        network = self._start(X, 1, self._loss(per_pair), seed, RATES, self.weight_decay)
         rows = self._training_rows(X)
         watched = {"misordered": (rows, queries, queries.loss())}
         if validation is not None:
@@ -188,6 +187,11 @@ class RankNet(NetworkModel):
         super()._restore_fitted(state)
         state.check(self._shape[-1][1] == 1, "a ranking network has one output")
         self._grouped = state.value("trained_with_qid", bool)
+
+    def _loss(self, per_pair: bool) -> PairwiseLogistic:
+        lambdarank = not per_pair if self.lambdarank is None else self.lambdarank
+        default_balance = 0.0 if lambdarank else 0.5  # NDCG already gives each query the same say
+        return PairwiseLogistic(lambdarank, default_balance if self.balance is None else self.balance, per_pair)
 
     def _plan(self, queries: Queries, per_pair: bool) -> tuple[int, int]:
         """The batch size and the number of epochs."""

@@ -19,7 +19,7 @@ from sdrml_ext.losses import softmax_rows
 
 STEP = 4.0  # how far a wholly wrong answer moves a sample's own scores, at the default rate
 EPOCHS = 6, 100  # by default as many, within these ends, as make LEAST_STEPS steps
-LEAST_STEPS = 6000
+LEAST_STEPS = 20_000
 CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overlap more than those of codes
 
 

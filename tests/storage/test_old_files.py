@@ -55,7 +55,8 @@ def test_other_pickled_objects_open():
     np.testing.assert_allclose(objects["Network"].gradient(), expected("Network", "v2"), atol=1e-5)
     np.testing.assert_array_equal(np.stack(objects["Matches"].padded()), expected("SDRMap", "v2"))
     np.testing.assert_array_equal(objects["Neighbours"].padded()[0], expected("VectorMemory-window", "v2")[0])
-    assert repr(objects["unfitted"]) == "MLPClassifier(optimizer=SGD(learning_rate=0.05, momentum=0.5))"
+    unfitted = objects["unfitted"]
+    assert (repr(unfitted.optimizer), unfitted.epochs) == ("SGD(learning_rate=0.05, momentum=0.5)", 10)
 
 
 @pytest.mark.filterwarnings("ignore:Trying to unpickle")
