@@ -6,10 +6,14 @@ Weights may have more columns than there are classes; the spare ones make whole 
 cimport cython
 
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.linalg cimport Terms, dot, sum_rows, terms
+from sdrml_ext.linalg cimport Terms, sum_rows, terms
 from sdrml_ext.losses cimport best_class, softmax
 from sdrml_ext.rows cimport Rows, dense_row
-from sdrml_ext.simd cimport LANES, i32, i64, intp, prefetch, require, vf, vf_add, vf_all, vf_fma, vf_load, vf_store
+from sdrml_ext.simd cimport (
+    LANES, i32, i64, intp, mix32, prefetch, require, u32, u64, vf, vf_add, vf_all, vf_fma, vf_load, vf_store, vf_sum,
+)
+
+import numpy as np
 
 cdef enum:
     AHEAD = 4  # samples between a prefetch and its use
@@ -50,6 +54,31 @@ cdef inline void score(float* out, Terms x, const float* weights, intp n_feature
     for v in range(NARROW // LANES):
         vf_store(bulk + v * LANES, vf_add(vf_add(totals[0][v], totals[1][v]), vf_add(totals[2][v], totals[3][v])))
     sum_rows(out, bulk, terms(x.positions + whole, x.values + whole, x.n - whole), weights, width, width)
+
+
+cdef inline float padded_dot(const float* x, const float* weights, intp n) noexcept nogil:
+    """The dot product with weights that `pad_class` laid out."""
+    cdef vf total = vf_all(0)
+    cdef float short_total = 0
+    cdef intp j = 0
+    if n < LANES:
+        for j in range(n):
+            short_total += x[j] * weights[j]
+        return short_total
+    while j < n - LANES:
+        total = vf_fma(vf_load(x + j), vf_load(weights + j), total)
+        j += LANES
+    return vf_sum(vf_fma(vf_load(x + n - LANES), vf_load(weights + j), total))
+
+
+cdef inline void pad_class(float* out, const Learner* learner, intp c) noexcept nogil:
+    """Copy one class's weights side by side. The last vector ends with the last feature, after zeros to fill it."""
+    cdef intp j, n = learner.n_features
+    cdef intp last_vector = (n - 1) // LANES * LANES, gap = last_vector + LANES - n if n > LANES else 0
+    for j in range(gap):
+        out[last_vector + j] = 0
+    for j in range(n):
+        out[j + gap * (j >= last_vector)] = learner.weights[j * learner.width + c]
 
 
 cdef inline void correct(Learner* learner, Terms x, intp label, intp guess, float rate, i64 n_before) noexcept nogil:
@@ -161,23 +190,22 @@ cdef class Samples:
 
     cdef intp small_perceptron(self, const i64[::1] order, Learner* learner, float rate, i64 n_seen) noexcept nogil:
         """With few weights, a dot product per class is quicker than listing nonzeros and summing padded rows."""
-        cdef float by_class[FEW_WEIGHTS]
+        cdef float by_class[FEW_WEIGHTS + FEW_CLASSES * LANES]
         cdef float scratch[FEW_WEIGHTS]
-        cdef intp i, j, c, label, guess, n_right = 0, n = learner.n_features
+        cdef intp i, c, label, guess, n_right = 0, n = learner.n_features, room = (n + LANES - 1) // LANES * LANES
         cdef const float* biases = learner.weights + n * learner.width
         cdef const float* x
         cdef float value, best, step
         for c in range(self.n_classes):
-            for j in range(n):
-                by_class[c * n + j] = learner.weights[j * learner.width + c]
+            pad_class(by_class + c * room, learner, c)
         for i in range(order.shape[0]):
             if i + FAR_AHEAD < order.shape[0]:
                 self.rows.fetch(order[i + FAR_AHEAD])
                 prefetch(&self.labels[order[i + FAR_AHEAD]])
             x, label = dense_row(self.rows, order[i], scratch), self.labels[order[i]]
-            guess, best = 0, biases[0] + dot(x, by_class, n)
+            guess, best = 0, biases[0] + padded_dot(x, by_class, n)
             for c in range(1, self.n_classes):
-                value = biases[c] + dot(x, by_class + c * n, n)
+                value = biases[c] + padded_dot(x, by_class + c * room, n)
                 guess += (c - guess) * (value > best)  # not a branch, which could not be predicted
                 best = max(best, value)
             if guess == label:
@@ -185,9 +213,8 @@ cdef class Samples:
                 continue
             step = <float>(rate * self.weight(order[i]))
             correct(learner, terms(NULL, x, n), label, guess, step, n_seen + i)
-            for j in range(n):
-                by_class[label * n + j] = learner.weights[j * learner.width + label]
-                by_class[guess * n + j] = learner.weights[j * learner.width + guess]
+            pad_class(by_class + label * room, learner, label)
+            pad_class(by_class + guess * room, learner, guess)
         return n_right
 
     def softmax(self, const i64[::1] order, float[:, ::1] weights, const double[::1] rates, float bias):
@@ -224,3 +251,17 @@ cdef class Samples:
                         vf_store(row + column, vf_fma(value, vf_load(change + column), vf_load(row + column)))
                         column += LANES
         return n_right
+
+
+def shuffled(intp n, u32 seed):
+    """The numbers 0..n - 1 as int64, in a random order. NumPy's shuffle costs as much as a narrow table's epoch."""
+    cdef intp i, j
+    result = np.zeros(n, np.int64)
+    cdef i64[::1] order = result
+    require(n < 4294967296, "there must be fewer than 4,294,967,296 samples")
+    with nogil:
+        for i in range(n):  # Fisher and Yates, inside out
+            j = <intp>((<u64>mix32(<u32>i * <u32>0x9E3779B1U ^ seed) * <u64>(i + 1)) >> 32)
+            order[i] = order[j]
+            order[j] = i
+    return result

@@ -20,6 +20,7 @@ ctypedef fused number:
 
 cdef enum:
     BLOCK = 48  # rows that are converted for one dense product
+    FINITE_BLOCK = 1024  # values that are converted at a time to be checked
     ONE_BITS = 0x3F800000  # 1 as a float32
     ROOT_HALF_BITS = 0x3F3504F3  # the square root of 1/2
     MAGNITUDE_BITS = 0x7FFFFFFF
@@ -147,6 +148,23 @@ cdef class Scaler:
         else:
             for i in range(n):
                 values[i] = stretch(values[i], gain[i], centre[i], limit[i])
+
+
+cdef bint is_finite(Rows rows, const char* source, intp n) noexcept nogil:
+    """Whether n values in a row are all within float32's range."""
+    cdef intp i, count, first = 0, gap = rows.buffer.strides[rows.buffer.ndim - 1]
+    cdef float block[FINITE_BLOCK]
+    cdef const float* values
+    cdef i32 largest = 0
+    while first < n:
+        count, values = min(n - first, <intp>FINITE_BLOCK), <const float*>(source + first * gap)
+        if rows.kind != b"f" or gap != sizeof(float):
+            rows.convert(source + first * gap, gap, count, block, False)
+            values = block
+        for i in range(count):
+            largest = max(largest, float_bits(values[i]) & <i32>MAGNITUDE_BITS)
+        first += count
+    return largest <= float_bits(FLT_MAX)
 
 
 cdef class Rows:
@@ -289,28 +307,20 @@ cdef class Rows:
 
     def first_not_finite(self, intp start, intp stop):
         """The first of these rows that holds NaN or a value beyond float32, or -1."""
-        cdef intp row, i, n = self.n_features, step = self.buffer.strides[0]
-        cdef i32 finite = 1
+        cdef intp row, first, n = self.n_features, step = self.buffer.strides[0]
         cdef const char* data = <const char*>self.buffer.buf
-        cdef float block[256]
-        cdef const char* source
-        cdef const float* values
-        cdef intp first, count, gap = self.buffer.strides[self.buffer.ndim - 1]
+        cdef bint is_one_run = not self.is_sparse and step == n * self.buffer.strides[1]
+        cdef intp found = -1
         require(0 <= start and stop <= self.n_rows, "start and stop must be in 0..n_rows")
         with nogil:
-            for row in range(start, stop):
-                source = data + (self.indptr[row] if self.is_sparse else row) * step
-                n = self.indptr[row + 1] - self.indptr[row] if self.is_sparse else n
-                for first in range(0, n, 256):
-                    count, values = min(n - first, 256), <const float*>(source + first * gap)
-                    if self.kind != b"f" or gap != sizeof(float):
-                        self.convert(source + first * gap, gap, count, block, False)
-                        values = block
-                    for i in range(count):
-                        finite &= fabsf(values[i]) <= FLT_MAX
-                if not finite:
-                    break
-        return -1 if finite else row
+            if not (is_one_run and is_finite(self, data + start * step, (stop - start) * n)):
+                for row in range(start, stop):
+                    first = self.indptr[row] if self.is_sparse else row
+                    n = self.indptr[row + 1] - first if self.is_sparse else n
+                    if not is_finite(self, data + first * step, n):
+                        found = row
+                        break
+        return found
 
     def first_zero(self):
         """The first row whose values are all zero in float32, or -1."""

@@ -2,6 +2,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from sdrml_ext.team import Team
+
 class Method(IntEnum):
     PLAIN = 0
     MOMENTUM = 1
@@ -10,14 +12,13 @@ class Method(IntEnum):
     ADAM = 4
 
 def take_step(
+    team: Team,
+    n_parts: int,
     rule: dict[str, float],
     rate: float,
     t: float,
     gradient: np.ndarray,
     parameters: np.ndarray,
     state: np.ndarray,
-    trial: bool,
-    start: int,
-    stop: int,
 ) -> bool: ...
 def same_bytes(first: np.ndarray | bytes, second: np.ndarray | bytes) -> bool: ...

@@ -16,6 +16,7 @@ from sdrml._core.threads import map_chunks, slices
 from sdrml.models.base import Classifier
 from sdrml.models.scaled import ScaledModel
 from sdrml.storage.state import State
+from sdrml_ext.linear import shuffled
 from sdrml_ext.rows import Rows
 
 WIDTH_STEP = 16  # columns come in whole vectors at every instruction set
@@ -114,7 +115,7 @@ class SteppedClassifier(ScaledModel, LinearClassifier):
         """For each epoch, its order of the samples in parts, between which Ctrl-C is seen. No `rng` is no shuffling."""
         with progress("Training", n_epochs, show) as advance:
             for _ in range(n_epochs):
-                order = sample_order(X.shape[0], rng)
+                order = sample_order(X.shape[0], None) if rng is None else shuffled(X.shape[0], rng.integers(2**32))
                 yield (order[part] for part in slices(len(order), 2 * self._row_cost(X)))
                 advance(1)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,12 @@ from sdrml._core.buffers import aligned_zeros
 from sdrml._core.catalogue import public, public_base
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.shared import writes
-from sdrml._core.threads import map_chunks, uninterrupted
+from sdrml._core.threads import MIN_CHUNK_WORK, helpers, thread_count, uninterrupted
 from sdrml.optim.solution import Derivable
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
 from sdrml_ext import update
+from sdrml_ext.team import Team
 
 # Each maps the share of the run that is done to a factor on the learning rate.
 SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -123,15 +124,12 @@ class Optimizer(Persistent):
         with np.errstate(over="ignore", invalid="ignore"):
             fitness, gradient = solution.before_moving()
         rate = self.learning_rate if learning_rate is None else learning_rate
-
-        def take(trial: bool) -> bool:
-            chunk = partial(update.take_step, self.rule, rate, self.n_steps + 1, gradient, parameters, state, trial)
-            return all(map_chunks(chunk, len(parameters), costs.ADD_VALUE, None))
-
-        if not (math.isfinite(fitness) and take(trial=True)):
-            raise self.diverged(f"the fitness is {fitness:g} at step {self.n_steps + 1}")
-        with uninterrupted():
-            take(trial=False)
+        n_shares = int(len(parameters) * costs.ADD_VALUE // MIN_CHUNK_WORK)
+        team, n_parts = Team(), min(thread_count(None), n_shares) if n_shares > 1 else 1
+        arguments = self.rule, rate, self.n_steps + 1, gradient, parameters, state
+        with uninterrupted(), helpers(team.serve, n_parts - 1, team.dismiss) if n_parts > 1 else nullcontext():
+            if not (math.isfinite(fitness) and update.take_step(team, n_parts, *arguments)):
+                raise self.diverged(f"the fitness is {fitness:g} at step {self.n_steps + 1}")
             self.n_steps += 1
             self.history.append(fitness)
 
