@@ -7,6 +7,7 @@ cdef class Scaler:
     cdef const float[::1] scale
     cdef const float[:, ::1] tails
     cdef bint shifted, scaled, has_tails
+    cdef bint is_unit  # whether every scale is 1
     cdef bint stretches  # whether the tails also change values in -1..1
     cdef const i32[::1] moved  # the columns in which a zero may not stay zero; listed when first needed
     cdef bint knows_moved

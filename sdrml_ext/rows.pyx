@@ -109,6 +109,9 @@ cdef class Scaler:
         if self.scaled:
             self.scale = scale
             require(self.scale.shape[0] == n_features, "scale must have one entry per feature")
+            self.is_unit = True
+            for i in range(n_features):
+                self.is_unit &= self.scale[i] == 1
         if self.has_tails:
             self.tails = tails
             require(self.scaled, "tails need a scale")
@@ -262,7 +265,7 @@ cdef class Rows:
         self.convert(<const char*>self.buffer.buf + first * step, step, n, values, False)
         if n:
             memcpy(positions, &self.indices[first], n * sizeof(i32))
-        if self.scaler.scaled:
+        if self.scaler.scaled and not self.scaler.is_unit:
             scale = &self.scaler.scale[0]
             for i in range(n):
                 values[i] *= scale[positions[i]]

@@ -27,18 +27,34 @@ class FlyHash(Encoder):
 
     Parameters
     ----------
-    sdr_size : number of units, and so of bits.
-    sdr_len : how many of the strongest units are ON.
-    expansion : "pca" reduces to `n_components` lightly whitened principal components and expands
-        those in random directions. "sparse" is the classic form: each input reaches `spread` units.
-    n_components : principal components that "pca" keeps.
-    residual : strength, from 0 to 1, with which "pca" also encodes what the components leave out.
-        Raise it if later data may differ from the data of the fit.
-    spread : units per input for "sparse". None is a twentieth of them, or more if inputs are few.
+    sdr_size : int, default 2048
+        The number of units, and so of bits.
+    sdr_len : int, default 32
+        How many of the strongest units are ON.
+    expansion : {"pca", "sparse"}, default "pca"
+        "pca" reduces to `n_components` lightly whitened principal components and expands those in random directions; it
+        needs 2 features or more. "sparse" is the classic form, in which each input reaches `spread` units; it needs 8
+        or more.
+    n_components : int, default 48
+        The principal components that "pca" keeps.
+    residual : float, default 0.0
+        The strength, from 0 to 1, with which "pca" also encodes what the components leave out. Raise it if later data
+        may differ from the data of the fit.
+    spread : int or None, default None
+        Units per input for "sparse". None is a twentieth of them, or more if inputs are few.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
-    Attributes
-    ----------
-    gains_ : (sdr_size,) factor on each unit, learned so that all bits are ON about equally often.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sdrml import FlyHash
+    >>> X = np.random.default_rng(0).random((100, 20))
+    >>> code, near = FlyHash().fit(X).encode([X[0], X[0] + 0.01])
+    >>> len(set(code) & set(near)) > 24
+    True
     """
 
     _hasher: Hasher
@@ -66,7 +82,25 @@ class FlyHash(Encoder):
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the projection and the gains from a sample of X, of shape (n_samples, n_features)."""
+        """Learn the projection and the gains from a sample of X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml import FlyHash
+        >>> X = np.random.default_rng(0).random((100, 20))
+        >>> FlyHash().fit(X).n_features_in_
+        20
+        """
         sdr_size = check_int("sdr_size", self.sdr_size, 2, 1 << 20)
         sdr_len = check_int("sdr_len", self.sdr_len, 1, sdr_size)
         X, seed = self._check_X(X, reset=True), draw_seed(self.random_state)
@@ -84,21 +118,65 @@ class FlyHash(Encoder):
 
     @reads
     def encode(self, X: Any, sdr_len: int | None = None) -> np.ndarray:
-        """Return (n_samples, sdr_len) int32 bit positions, each row ascending.
+        """The codes as bit positions.
 
-        A shorter code is a subset of a longer one.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        sdr_len : int, optional
+            Another length than that of the fit. A shorter code is a subset of a longer one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, sdr_len)
+            int32, each row ascending.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml import FlyHash
+        >>> X = np.random.default_rng(0).random((100, 20))
+        >>> FlyHash().fit(X).encode(X, sdr_len=8).shape
+        (100, 8)
         """
         X = self._check_X(X)
         return self._hasher.encode(X, [self.sdr_len if sdr_len is None else sdr_len], self.n_threads)[0]
 
     @reads
     def transform(self, X: Any) -> csr_matrix:
-        """Return the codes as a binary (n_samples, sdr_size) CSR matrix."""
+        """The codes as a binary matrix.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        CSR matrix of shape (n_samples, sdr_size)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml import FlyHash
+        >>> X = np.random.default_rng(0).random((100, 20))
+        >>> FlyHash().fit(X).transform(X).shape
+        (100, 2048)
+        """
         codes = self.encode(X)
         return self._as_csr(codes.ravel(), np.arange(len(codes) + 1) * codes.shape[1])
 
     @property
     def gains_(self) -> np.ndarray:
+        """Of shape (sdr_size,): a factor on each unit, learned so that all bits are ON about equally often.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml import FlyHash
+        >>> X = np.random.default_rng(0).random((100, 20))
+        >>> FlyHash(512).fit(X).gains_.shape
+        (512,)
+        """
         return self._hasher.gains
 
     def _fitted_state(self) -> dict[str, Any]:

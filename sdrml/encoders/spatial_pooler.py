@@ -33,27 +33,62 @@ RULES = ("density", "stimulus_threshold", "increment", "decrement", "connected",
 class SpatialPooler(Encoder):
     """Turn images into sparse codes by columns that compete for them and learn. The defaults suit 28x28 images.
 
-    Inputs at or above their row's mean are ON; a row of zeros has none. Each column watches a random
-    pool of the inputs around its centre, with no wrap-around. Its overlap is the count of its
-    connected ON inputs, times its boost. The best `density` of all columns win, if they reach
-    `stimulus_threshold`, so codes may differ in length.
+    Inputs at or above their row's mean are ON; a row of zeros has none. Each column watches a random pool of the
+    inputs around its centre, with no wrap-around. Its overlap is the count of its connected ON inputs, times its
+    boost. The best `density` of all columns win, if they reach `stimulus_threshold`, so codes may differ in length.
+
+    Fewer than 64 features, with no `input_shape`, are taken as a table. Each is scaled and spelled out as a run of
+    ON inputs, and every column draws its pool from all of them.
 
     Parameters
     ----------
-    input_shape : None is a square if the number of features allows, else a line. Axes past those
-        of `column_shape`, such as colour, are watched whole.
-    radius, pool_share : a column's pool is this share of the inputs within the radius, and at least
-        `stimulus_threshold` of them.
-    increment, decrement : a winner's change of permanence for ON and for other inputs.
-    connected : the permanence from which a synapse counts.
-    boost_strength : boost = exp(boost_strength * (density - win rate)).
-    period : the span of the moving averages of win rate and overlap rate.
-    min_overlap_share : a column whose overlap rate is below this share of the highest gains
-        connected / 10 on each synapse.
+    input_shape : tuple of int or None, default None
+        None is a square if the number of features allows, else a line. Axes past those of `column_shape`, such as
+        colour, are watched whole.
+    column_shape : tuple of int, default (79, 79)
+        The grid of columns. Each column is one bit of the code.
+    radius : int, default 7
+        How far from its centre a column looks.
+    pool_share : float, default 0.1
+        A column's pool is this share of the inputs within the radius, and at least `stimulus_threshold` of them.
+    density : float, default 0.1
+        The share of the columns that may win.
+    stimulus_threshold : float, default 6
+        The least overlap of a winner.
+    increment, decrement : float, default 0.14 and 0.02
+        A winner's change of permanence for ON and for other inputs.
+    connected : float, default 0.5
+        The permanence from which a synapse counts.
+    boost_strength : float, default 7.0
+        boost = exp(boost_strength * (density - win rate)).
+    period : int, default 1402
+        The span of the moving averages of win rate and overlap rate.
+    min_overlap_share : float, default 0.2
+        A column whose overlap rate is below this share of the highest gains connected / 10 on each synapse.
+    epochs : int, default 1
+        Passes in `fit`.
+    shuffle : bool, default True
+        Whether `fit` shuffles the rows.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
     Attributes
     ----------
-    sources_, permanences_ : (n_columns, pool); the first `pool_sizes_[c]` of row c are its synapses.
+    sources_, permanences_ : ndarray of shape (n_columns, pool)
+        The input and the permanence of each synapse.
+    pool_sizes_ : ndarray of shape (n_columns,)
+        How many of each row's synapses, from the first, are in use.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sdrml import SpatialPooler
+    >>> X = load_iris().data
+    >>> pooler = SpatialPooler(column_shape=(20, 20))
+    >>> pooler.fit_transform(X).shape
+    (150, 400)
     """
 
     sources_: np.ndarray
@@ -132,7 +167,26 @@ class SpatialPooler(Encoder):
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Start anew, and learn from each row of X, of shape (n_samples, n_features), `epochs` times."""
+        """Start anew, and learn from each row `epochs` times. Data whose codes would say nothing is refused.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sdrml import SpatialPooler
+        >>> X = load_iris().data
+        >>> pooler = SpatialPooler(column_shape=(20, 20))
+        >>> pooler.fit(X).pool_sizes_.shape
+        (400,)
+        """
         X, n_epochs = self._check_X(X, reset=True), check_int("epochs", self.epochs, 1)
         self._stream = StreamScaling(self._learn_scaling(X)) if self._is_table(X) else None
         rng, rows = self._wire(), self._rows(X)
@@ -143,7 +197,26 @@ class SpatialPooler(Encoder):
 
     @fits
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from each row once, in order."""
+        """Learn from each row once, in order.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sdrml import SpatialPooler
+        >>> X = load_iris().data
+        >>> pooler = SpatialPooler(column_shape=(20, 20))
+        >>> pooler.partial_fit(X[::2]).partial_fit(X[1::2]).n_features_in_
+        4
+        """
         reset = not self.__sklearn_is_fitted__()
         X = self._check_X(X, reset)
         if reset:
@@ -158,13 +231,50 @@ class SpatialPooler(Encoder):
 
     @reads
     def encode(self, X: Any) -> list[np.ndarray]:
-        """Each row's winning columns as an ascending int32 array. Nothing is learned."""
+        """Each row's winning columns. Nothing is learned.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        list of ndarray
+            An ascending int32 array per row.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sdrml import SpatialPooler
+        >>> X = load_iris().data
+        >>> pooler = SpatialPooler(column_shape=(20, 20))
+        >>> len(pooler.fit(X).encode(X)[0])
+        40
+        """
         bits, offsets = self._winners(self._check_X(X))
         return np.split(bits, offsets[1:-1])
 
     @reads
     def transform(self, X: Any) -> csr_matrix:
-        """The codes as a binary (n_samples, n_columns) CSR matrix."""
+        """The codes as a binary matrix.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        CSR matrix of shape (n_samples, n_columns)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sdrml import SpatialPooler
+        >>> X = load_iris().data
+        >>> pooler = SpatialPooler(column_shape=(20, 20))
+        >>> pooler.fit(X).transform(X[:1]).nnz
+        40
+        """
         return self._as_csr(*self._winners(self._check_X(X)))
 
     @property

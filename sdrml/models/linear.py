@@ -37,7 +37,23 @@ class LinearClassifier(Classifier):
 
     @reads
     def predict(self, X: Any) -> np.ndarray:
-        """The labels with the highest score, of shape (n_samples,)."""
+        """The label with the highest score.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> from sdrml import Perceptron
+        >>> model = Perceptron().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict([[0, 1]]).tolist()
+        ['b']
+        """
         best = self._scores(self._check_X(X)).argmax(axis=1)
         return self.classes_[best]
 
@@ -92,6 +108,13 @@ class SteppedClassifier(ScaledModel, LinearClassifier):
         """Weights of shape (n_classes, n_features), in X's own units.
 
         The scores are `X @ coef_.T + intercept_`, but for outliers, which the model first pulls in.
+
+        Examples
+        --------
+        >>> from sdrml import Perceptron
+        >>> model = Perceptron().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.coef_.shape, model.intercept_.shape
+        ((2, 2), (2,))
         """
         return super().coef_ if self._scaling is None else super().coef_ * self._scaling.slopes()
 

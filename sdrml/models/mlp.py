@@ -25,27 +25,62 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
 
     Parameters
     ----------
-    hidden_layer_sizes : the width of each hidden layer.
-    optimizer : "adam", "sgd", "rmsprop", or an `sdrml.optim` optimizer, which then brings its own
-        learning rate, weight decay and schedule.
-    learning_rate : None is 0.003 for Adam, 0.1 for SGD and 0.002 for RMSProp at a batch of 128,
-        and less for smaller batches.
-    batch_size : None is 128, or less if an epoch would have under 100 steps.
-    activation : "relu", "sigmoid", "tanh" or "identity".
-    schedule : "cosine", "linear" or "constant", over the epochs of `fit`.
-    dropout : the share of hidden units that is silenced in training.
-    label_smoothing : the share of each target that is spread over all classes.
-    validation_fraction : if above 0, this share of each class is held out. The best epoch on it is
-        kept, and training stops after `patience` epochs with no better one.
-    standardize : whether to scale the features, as learned in `fit` or from the first 256 rows or so.
-    init_range : weights and biases start uniform in +-init_range. None is Glorot's rule.
-    progress : whether to show a bar on a terminal.
+    hidden_layer_sizes : int or sequence of int, default (200, 100)
+        The width of each hidden layer.
+    optimizer : {"adam", "sgd", "rmsprop"} or Optimizer, default "adam"
+        An `sdrml.optim` optimizer brings its own learning rate, weight decay and schedule.
+    learning_rate : float or None, default None
+        None is 0.003 for Adam, 0.1 for SGD and 0.002 for RMSProp at a batch of 128, and less for smaller batches.
+    batch_size : int or None, default None
+        None is 128, or less if an epoch would have under 100 steps.
+    epochs : int or None, default None
+        None is 10, or up to 200 if that would be under 1,500 steps.
+    activation : {"relu", "sigmoid", "tanh", "identity"}, default "relu"
+        Of the hidden layers.
+    schedule : {"cosine", "linear", "constant"}, default "cosine"
+        How the learning rate falls over the epochs of `fit`.
+    weight_decay : float or None, default None
+        As in AdamW. None is 300 / n_samples, within 0.05 to 1.5; for SGD and in `partial_fit` it is 0.05.
+    dropout : float, default 0.1
+        The share of hidden units that is silenced in training.
+    label_smoothing : float, default 0.02
+        The share of each target that is spread over all classes.
+    shuffle : bool, default True
+        Whether each epoch takes the samples in a new order.
+    validation_fraction : float, default 0.0
+        If above 0, this share of the samples is held out, and the best epoch on it is kept.
+    patience : int, default 5
+        With validation, training stops after this many epochs with no better one.
+    standardize : bool, default True
+        Whether to scale the features robustly, so that units, offsets and outliers do not matter.
+    class_weight : dict, "balanced" or None, default None
+        A factor on the weight of each label's samples. "balanced" gives all classes the same total; it needs `fit`.
+    init_range : float or None, default None
+        Weights and biases start uniform in +-init_range. None is Glorot's rule.
+    progress : bool, default False
+        Whether to show a bar on a terminal.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
     Attributes
     ----------
-    history_ : per epoch, "loss" and "accuracy" during training, and "validation_loss" and
-        "validation_accuracy" after it.
-    best_epoch_ : the epoch whose weights are kept, counted from 1.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    history_ : dict of lists
+        Per epoch, "loss" and "accuracy" during training, and "validation_loss" and "validation_accuracy" after it.
+        `partial_fit` keeps the last 1,000.
+    best_epoch_ : int
+        The epoch whose weights are kept, counted from 1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sdrml import MLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> MLPClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.85
+    True
     """
 
     def __init__(
@@ -93,7 +128,27 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
 
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train a new network."""
+        """Train a new network.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import MLPClassifier
+        >>> model = MLPClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict([[1, 0]]).tolist()
+        ['a']
+        """
         X = self._check_X(X, reset=True)
         labels, _ = self._check_y(y, X.shape[0], reset=True)
         weights, X, labels = without_weightless(self._sample_weights(sample_weight, labels), X, labels)
@@ -103,7 +158,29 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
 
     @fits
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Train for one more epoch on these samples, at a constant rate. New classes may come at any time."""
+        """Train for one more epoch on these samples, at a constant rate. New classes may come at any time.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        classes : array-like, optional
+            Labels to know of before they occur.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import MLPClassifier
+        >>> model = MLPClassifier().partial_fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.partial_fit([[1, 1]], ["c"]).classes_.tolist()
+        ['a', 'b', 'c']
+        """
         reset = not self.__sklearn_is_fitted__()
         X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
@@ -120,13 +197,46 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
 
     @reads
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable labels, of shape (n_samples,)."""
+        """The most probable label.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> from sdrml import MLPClassifier
+        >>> model = MLPClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict([[0, 1]]).tolist()
+        ['b']
+        """
         best = self._outputs(self._check_X(X)).argmax(1)
         return self.classes_.take(best)
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (n_samples, n_classes)."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+
+        Examples
+        --------
+        >>> from sdrml import MLPClassifier
+        >>> model = MLPClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict_proba([[0, 1]]).argmax(axis=1).tolist()
+        [1]
+        """
         return softmax_rows(self._outputs(self._check_X(X)))
 
     def _fitted_state(self) -> dict[str, Any]:

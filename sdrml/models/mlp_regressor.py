@@ -51,7 +51,64 @@ class TargetMoments(NamedTuple):
 
 @public("sdrml")
 class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
-    """DOC"""
+    """A multilayer perceptron that minimises the squared error, trained in compiled code on dense or sparse input.
+
+    It standardises the targets itself, so they may have any unit.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int, default (200, 100)
+        The width of each hidden layer.
+    optimizer : {"adam", "sgd", "rmsprop"} or Optimizer, default "adam"
+        An `sdrml.optim` optimizer brings its own learning rate, weight decay and schedule.
+    learning_rate : float or None, default None
+        None is 0.003 for Adam, 0.1 for SGD and 0.002 for RMSProp at a batch of 128, and less for smaller batches.
+    batch_size : int or None, default None
+        None is 128, or less if an epoch would have under 100 steps.
+    epochs : int or None, default None
+        None is 10, or up to 200 if that would be under 1,500 steps.
+    activation : {"relu", "sigmoid", "tanh", "identity"}, default "relu"
+        Of the hidden layers.
+    schedule : {"cosine", "linear", "constant"}, default "cosine"
+        How the learning rate falls over the epochs of `fit`.
+    weight_decay : float or None, default None
+        As in AdamW. None is 300 / n_samples, within 0.05 to 1.5; for SGD and in `partial_fit` it is 0.05.
+    dropout : float, default 0.0
+        The share of hidden units that is silenced in training.
+    shuffle : bool, default True
+        Whether each epoch takes the samples in a new order.
+    validation_fraction : float, default 0.0
+        If above 0, this share of the samples is held out, and the best epoch on it is kept.
+    patience : int, default 5
+        With validation, training stops after this many epochs with no better one.
+    standardize : bool, default True
+        Whether to scale the features robustly, so that units, offsets and outliers do not matter.
+    init_range : float or None, default None
+        Weights and biases start uniform in +-init_range. None is Glorot's rule.
+    progress : bool, default False
+        Whether to show a bar on a terminal.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
+
+    Attributes
+    ----------
+    history_ : dict of lists
+        Per epoch, "loss" during training and "validation_loss" after it: half the squared error of the standardised
+        targets. `partial_fit` keeps the last 1,000.
+    best_epoch_ : int
+        The epoch whose weights are kept, counted from 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sdrml import MLPRegressor
+    >>> X = np.random.default_rng(0).random((400, 2))
+    >>> y = 1e6 * X[:, 0] * X[:, 1]
+    >>> MLPRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.98
+    True
+    """
 
     _targets: TargetMoments
     _is_flat: bool  # whether y has one axis
@@ -97,7 +154,26 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
 
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train a new network."""
+        """Train a new network.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import MLPRegressor
+        >>> MLPRegressor().fit([[0], [1]], [10, 20]).predict([[1]]).round().tolist()
+        [20.0]
+        """
         X = self._check_X(X, reset=True)
         targets = self._check_y(y, X.shape[0], reset=True)
         weights, X, targets = without_weightless(check_sample_weight(sample_weight, len(targets)), X, targets)
@@ -112,7 +188,27 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
 
     @fits
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train for one more epoch on these samples, at a constant rate."""
+        """Train for one more epoch on these samples, at a constant rate.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import MLPRegressor
+        >>> model = MLPRegressor().partial_fit([[0]], [10]).partial_fit([[1]], [20])
+        >>> len(model.history_["loss"])
+        2
+        """
         reset = not self.__sklearn_is_fitted__()
         X = self._check_X(X, reset)
         targets = self._check_y(y, X.shape[0], reset)
@@ -131,7 +227,23 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
 
     @reads
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the targets."""
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            With as many axes as y had.
+
+        Examples
+        --------
+        >>> from sdrml import MLPRegressor
+        >>> MLPRegressor().fit([[0], [1]], [[1, 5], [2, 6]]).predict([[0]]).round().tolist()
+        [[1.0, 5.0]]
+        """
         predictions = self._outputs(self._check_X(X)) * self._targets.deviation + self._targets.mean
         return np.asarray(predictions[:, 0] if self._is_flat else predictions)
 

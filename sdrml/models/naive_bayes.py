@@ -38,14 +38,30 @@ class NaiveBayes(LinearClassifier):
 
     Parameters
     ----------
-    alpha : Laplace smoothing; P(on | class) = (count + alpha) / (samples + 2 alpha).
-    threshold : a value above this is ON. The default suits binary data and counts; for grey
-        images, try half the brightest value.
+    alpha : float, default 0.01
+        Laplace smoothing: P(on | class) = (count + alpha) / (samples + 2 alpha).
+    threshold : float or None, default None
+        A value above this is ON. None learns one per feature: 0 for flags, pixels and sparse counts, and otherwise a
+        cut near the middle. `partial_fit` learns them from the first 256 rows or so.
+    class_weight : dict, "balanced" or None, default None
+        A factor on the weight of each label's samples. "balanced" gives all classes the same total; it needs `fit`.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
     Attributes
     ----------
-    pixel_probabilities_ : (n_classes, n_features) chance that each input is ON.
-    class_counts_ : (n_classes,) samples seen.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_counts_ : ndarray of shape (n_classes,)
+        The samples seen, or the sum of their weights.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sdrml import NaiveBayes
+    >>> X, y = load_iris(return_X_y=True)
+    >>> NaiveBayes().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.85
+    True
     """
 
     _alpha: float
@@ -75,43 +91,171 @@ class NaiveBayes(LinearClassifier):
 
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Count the ON inputs of X, of shape (n_samples, n_features), by class."""
+        """Start anew, and count the ON inputs by class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict([[1, 0]]).tolist()
+        ['a']
+        """
         return self._learn(X, y, None, sample_weight, partial=False)
 
     @fits
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Count more samples. New classes may come at any time."""
+        """Count more samples. New classes may come at any time.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        classes : array-like, optional
+            Labels to know of before they occur.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().partial_fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.partial_fit([[1, 1]], ["c"]).classes_.tolist()
+        ['a', 'b', 'c']
+        """
         return self._learn(X, y, classes, sample_weight, partial=True)
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Posteriors of shape (n_samples, n_classes)."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict_proba([[0, 1]]).argmax(axis=1).tolist()
+        [1]
+        """
         return np.exp(self.predict_log_proba(X))
 
     @reads
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict_log_proba([[0, 1]]).argmax(axis=1).tolist()
+        [1]
+        """
         return np.asarray(log_softmax(self._scores(self._check_X(X)).astype(np.float64), axis=1))
 
     @property
     def thresholds_(self) -> np.ndarray:
-        """Of shape (n_features,): the value above which each feature is ON."""
+        """Of shape (n_features,): the value above which each feature is ON.
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> NaiveBayes().fit([[10], [20]], ["a", "b"]).thresholds_.tolist()
+        [15.0]
+        """
         return self._threshold + (np.zeros(self.n_features_in_) if self._offsets is None else self._offsets)
 
     @property
     def pixel_probabilities_(self) -> np.ndarray:
-        """Of shape (n_classes, n_features): the chance that each input is ON."""
+        """Of shape (n_classes, n_features): the chance that each input is ON.
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.pixel_probabilities_.round(2).tolist()
+        [[0.99, 0.01], [0.01, 0.99]]
+        """
         return np.asarray((self._counts + self._alpha) / (self.class_counts_[:, None] + 2 * self._alpha))
 
     @reads
     def odds_ratio(self, label: Any, other: Any) -> np.ndarray:
-        """For each input, P(on | label) / P(on | other). Above 1, being ON speaks for `label`."""
+        """For each input, P(on | label) / P(on | other). Above 1, being ON speaks for `label`.
+
+        Parameters
+        ----------
+        label, other : labels
+            Two of `classes_`.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> (model.odds_ratio("a", "b") > 1).tolist()
+        [True, False]
+        """
         self._check_fitted()
         first, second = self.pixel_probabilities_[self._indices([label, other])]
         return np.asarray(first / second)
 
     @reads
     def typical_examples(self, X: Any, y: Any) -> dict[Any, tuple[int, int]]:
-        """For each class in y, the rows of X that are most and least likely under that class."""
+        """For each class in y, the rows of X that are most and least likely under that class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+
+        Returns
+        -------
+        dict
+            By label, the row numbers of the most and the least likely sample.
+
+        Examples
+        --------
+        >>> from sdrml import NaiveBayes
+        >>> model = NaiveBayes().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.typical_examples([[0, 1], [1, 0]], ["a", "a"])
+        {'a': (1, 0)}
+        """
         X, labels = self._check_X(X), self._indices(y)
         if len(labels) != X.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but y has {len(labels)} labels")

@@ -56,12 +56,28 @@ class NetworkModel(ScaledModel):
 
     @property
     def coefs_(self) -> list[np.ndarray]:
-        """Each layer's (n_in, n_out) weights. The first layer sees the scaled inputs."""
+        """Each layer's (n_in, n_out) weights. The first layer sees the scaled inputs.
+
+        Examples
+        --------
+        >>> from sdrml import MLPClassifier
+        >>> model = MLPClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> [weights.shape for weights in model.coefs_]
+        [(2, 200), (200, 100), (100, 2)]
+        """
         return [block[:-1] for block in self._blocks(self._parameters)]
 
     @property
     def intercepts_(self) -> list[np.ndarray]:
-        """Each layer's biases."""
+        """Each layer's biases.
+
+        Examples
+        --------
+        >>> from sdrml import MLPClassifier
+        >>> model = MLPClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> [len(biases) for biases in model.intercepts_]
+        [200, 100, 2]
+        """
         return [block[-1] for block in self._blocks(self._parameters)]
 
     def _blocks(self, flat: np.ndarray) -> list[np.ndarray]:

@@ -24,15 +24,46 @@ class Perceptron(SteppedClassifier):
 
     Parameters
     ----------
-    decay : the rate in epoch e, counted from 0, is learning_rate / (1 + decay * e).
-    init : start from "zeros", or "random" weights uniform in +-1.
-    average : whether to predict with the mean of the weights over all steps, which is much steadier.
-    progress : whether to show a bar on a terminal.
+    epochs : int, default 20
+        Passes in `fit`.
+    learning_rate : float, default 0.01
+        It matters only with a random start.
+    decay : float, default 0.0
+        The rate in epoch e, counted from 0, is learning_rate / (1 + decay * e).
+    bias : bool, default True
+        Whether each class has a bias. Without one, the features are scaled but not centred.
+    init : {"zeros", "random"}, default "zeros"
+        "random" starts from weights uniform in +-1.
+    shuffle : bool, default True
+        Whether each epoch takes the samples in a new order.
+    average : bool, default True
+        Whether to predict with the mean of the weights over all steps, which is much steadier.
+    standardize : bool, default True
+        Whether to scale the features robustly, so that units, offsets and outliers do not matter.
+    class_weight : dict, "balanced" or None, default None
+        A factor on the weight of each label's samples. "balanced" gives all classes the same total; it needs `fit`.
+    progress : bool, default False
+        Whether to show a bar on a terminal.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
     Attributes
     ----------
-    history_ : "accuracy" of each epoch on the training samples as they came, and with
-        `validation`, "validation_accuracy" after it.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    history_ : dict of lists
+        The "accuracy" of each epoch on the training samples as they came, and with `validation`, the
+        "validation_accuracy" after it. `partial_fit` keeps the last 1,000.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sdrml import Perceptron
+    >>> X, y = load_iris(return_X_y=True)
+    >>> Perceptron().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.85
+    True
     """
 
     _latest: np.ndarray  # the weights after the last step, of which `_weights` may be the mean over time
@@ -72,17 +103,78 @@ class Perceptron(SteppedClassifier):
 
     @fits
     def fit(self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, sample_weight: Any = None) -> Self:
-        """Train on X, of shape (n_samples, n_features). `validation=(X, y)` is only scored."""
+        """Start anew, and train for `epochs` passes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        validation : tuple of X and y, optional
+            Samples that are scored after each epoch, and not learned from.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import Perceptron
+        >>> model = Perceptron().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict([[1, 0]]).tolist()
+        ['a']
+        """
         return self._learn(X, y, None, sample_weight, validation, partial=False)
 
     @fits
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Train for one more epoch on these samples. New classes may come at any time."""
+        """Train for one more epoch on these samples. New classes may come at any time.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        classes : array-like, optional
+            Labels to know of before they occur.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import Perceptron
+        >>> model = Perceptron().partial_fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.partial_fit([[1, 1]], ["c"]).classes_.tolist()
+        ['a', 'b', 'c']
+        """
         return self._learn(X, y, classes, sample_weight, None, partial=True)
 
     @reads
     def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of shape (n_samples, n_classes); for two classes, the second's lead, of shape (n_samples,)."""
+        """The score of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            For two classes it has shape (n_samples,), and is the lead of the second.
+
+        Examples
+        --------
+        >>> from sdrml import Perceptron
+        >>> model = Perceptron().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> (model.decision_function([[1, 0], [0, 1]]) > 0).tolist()
+        [False, True]
+        """
         scores = self._scores(self._check_X(X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 

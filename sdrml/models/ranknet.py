@@ -32,22 +32,60 @@ class RankNet(NetworkModel):
 
     Parameters
     ----------
-    hidden_layer_sizes : the width of each hidden layer. The output is one linear unit.
-    update : "query" runs each document forward and backward once per epoch, with its pairs'
-        gradients summed into it. "pair" is the classic form, with a step for each pair.
-    batch_size : queries, or pairs, per step. None is 1 pair, or queries for 40 steps an epoch, up to 8.
-    lambdarank : whether to weight a pair by the change in NDCG if it were swapped.
-    balance : a query's loss is divided by its number of pairs to this power, so large queries do not rule.
-    learning_rate : None is 0.006 for Adam, 0.01 for SGD and 0.002 for RMSProp.
-    patience : with `validation`, stop after this many epochs with no better NDCG@10. None never stops early.
-
-    The other parameters are those of MLPClassifier.
+    hidden_layer_sizes : int or sequence of int, default (32,)
+        The width of each hidden layer. The output is one linear unit.
+    epochs : int or None, default None
+        None is 20, or up to 200 if that would be under 800 steps.
+    optimizer : {"adam", "sgd", "rmsprop"} or Optimizer, default "adam"
+        An `sdrml.optim` optimizer brings its own learning rate, weight decay and schedule.
+    learning_rate : float or None, default None
+        None is 0.006 for Adam, 0.01 for SGD and 0.002 for RMSProp.
+    batch_size : int or None, default None
+        Queries, or pairs, per step. None is 1 pair, or queries for 40 steps an epoch, up to 8.
+    activation : {"relu", "sigmoid", "tanh", "identity"}, default "relu"
+        Of the hidden layers.
+    update : {"query", "pair"}, default "query"
+        "query" runs each document forward and backward once per epoch, with its pairs' gradients summed into it. "pair"
+        is the classic form, with a step for each pair.
+    lambdarank : bool or None, default None
+        Whether to weight a pair by the change in NDCG if it were swapped. None does so unless `update` is "pair".
+    balance : float or None, default None
+        A query's loss is divided by its number of pairs to this power, so that large queries do not rule. None is 0
+        with lambdarank and 0.5 without.
+    schedule : {"cosine", "linear", "constant"}, default "cosine"
+        How the learning rate falls over the epochs of `fit`.
+    weight_decay : float, default 0.4
+        As in AdamW.
+    dropout : float, default 0.2
+        The share of hidden units that is silenced in training.
+    patience : int or None, default None
+        With `validation`, stop after this many epochs with no better NDCG@10. None never stops early.
+    standardize : bool, default True
+        Whether to scale the features robustly, so that units, offsets and outliers do not matter.
+    init_range : float or None, default None
+        Weights and biases start uniform in +-init_range. None is Glorot's rule.
+    progress : bool, default False
+        Whether to show a bar on a terminal.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
     Attributes
     ----------
-    history_ : after each epoch, the share of "misordered" training pairs (a tie counts as wrong), and
-        with `validation` also "validation_misordered" and "validation_ndcg".
-    best_epoch_ : the epoch whose weights are kept, counted from 1.
+    history_ : dict of lists
+        After each epoch, the share of "misordered" training pairs (a tie counts as wrong), and with `validation` also
+        "validation_misordered" and "validation_ndcg".
+    best_epoch_ : int
+        The epoch whose weights are kept, counted from 1.
+
+    Examples
+    --------
+    >>> from sdrml import RankNet
+    >>> X, y, qid = [[1], [3], [2], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+    >>> ranker = RankNet().fit(X, y, qid)
+    >>> ranker.score(X, y, qid)
+    1.0
     """
 
     __metadata_request__fit: ClassVar = {"qid": True}
@@ -105,10 +143,32 @@ class RankNet(NetworkModel):
     def fit(
         self, X: Any, y: Any, qid: Any = None, validation: tuple[Any, Any, Any] | None = None, sample_weight: Any = None
     ) -> Self:
-        """Train on documents X with relevance labels y; `qid` gives each row's query, in any order.
+        """Train a new network.
 
-        With no `qid`, up to 1,000 rows are taken as one query.
-        With `validation=(X, y, qid)`, the epoch with the best NDCG@10 on it is kept.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Each document's relevance. Higher is better.
+        qid : array-like of shape (n_samples,)
+            Each document's query. The rows of a query need not be adjacent. With none, up to 1,000 rows are taken as
+            one query.
+        validation : tuple of X, y and qid, optional
+            The epoch with the best NDCG@10 on these documents is kept.
+        sample_weight : array-like of shape (n_samples,), optional
+            A pair counts by the geometric mean of its two weights. To weight a query, give all its rows that weight.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import RankNet
+        >>> X, y, qid = [[1], [3], [2], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+        >>> ranker = RankNet().fit(X, y, qid)
+        >>> ranker.history_["misordered"][-1]
+        0.0
         """
         if y is None:
             raise ValueError("RankNet requires y to be passed, but the target y is None")
@@ -147,18 +207,80 @@ class RankNet(NetworkModel):
 
     @reads
     def predict(self, X: Any) -> np.ndarray:
-        """Scores of shape (n_samples,), in input order. Only their order within a query has meaning."""
+        """Score documents.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In input order. Only their order within a query has meaning.
+
+        Examples
+        --------
+        >>> from sdrml import RankNet
+        >>> X, y, qid = [[1], [3], [2], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+        >>> ranker = RankNet().fit(X, y, qid)
+        >>> int(ranker.predict([[4], [1]]).argmax())
+        0
+        """
         return self._outputs(self._check_X(X)).ravel()
 
     def rank(self, X: Any, qid: Any) -> dict[Any, np.ndarray]:
-        """For each query, in order of first appearance, the indices of its rows from best to worst."""
+        """Sort the documents of each query.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        qid : array-like of shape (n_samples,)
+            Each document's query. The rows of a query need not be adjacent.
+
+        Returns
+        -------
+        dict
+            For each query, in order of first appearance, the numbers of its rows from best to worst.
+
+        Examples
+        --------
+        >>> from sdrml import RankNet
+        >>> X, y, qid = [[1], [3], [2], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+        >>> ranker = RankNet().fit(X, y, qid)
+        >>> ranker.rank(X, qid)["b"].tolist()
+        [3, 2]
+        """
         scores = self.predict(X)
         names, numbers = query_numbers(qid, len(scores))
         groups = np.split(np.lexsort((-scores, numbers)), np.cumsum(np.bincount(numbers))[:-1])
         return dict(sorted(zip(names.tolist(), groups, strict=True), key=lambda item: item[1].min()))
 
     def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
-        """NDCG@10, as `sdrml.metrics.ndcg` defines it."""
+        """NDCG@10, as `sdrml.metrics.ndcg` defines it.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Each document's relevance. Higher is better.
+        qid : array-like of shape (n_samples,)
+            Each document's query. The rows of a query need not be adjacent.
+        sample_weight : array-like of shape (n_samples,), optional
+            A query counts by the mean weight of its rows.
+
+        Returns
+        -------
+        float
+            The mean over the queries, from 0 to 1.
+
+        Examples
+        --------
+        >>> from sdrml import RankNet
+        >>> X, y, qid = [[1], [3], [2], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+        >>> ranker = RankNet().fit(X, y, qid)
+        >>> ranker.score(X, y, qid, sample_weight=[1, 1, 3, 3])
+        1.0
+        """
         scores = self.predict(X)
         queries = self._queries(y, qid, len(scores), "y")
         gains = Ranking(queries, scores).tie_means(queries.gain_shares(VALIDATION_K))
@@ -172,7 +294,24 @@ class RankNet(NetworkModel):
         return float(np.average(by_query, weights=query_weights))
 
     def plot_history(self, path: StrPath | None = None) -> Any:
-        """Draw the share of misordered pairs by epoch; returns the figure."""
+        """Draw the share of misordered pairs by epoch.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            Where to save the picture.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from sdrml import RankNet
+        >>> X, y, qid = [[1], [3], [2], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+        >>> ranker = RankNet().fit(X, y, qid)
+        >>> figure = ranker.plot_history("misordered.png")
+        """
         from sdrml.plots import plot_curves
 
         self._check_fitted()

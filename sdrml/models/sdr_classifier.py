@@ -27,19 +27,46 @@ CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overla
 class SDRClassifier(SteppedClassifier):
     """Sum the ON bits' rows of weights, take the softmax p, and add rate * (target - p) to those rows.
 
-    X has a column per bit, as an encoder's `transform` gives it. Values other than 1 weight their rows.
+    X has a column per bit, as an encoder's `transform` gives it. Values other than 1 weight their rows. On a table
+    of measurements it also learns a bias, and so is a logistic regression.
 
     Parameters
     ----------
-    learning_rate : None is 4 over the first data's mean number of ON bits (its mean squared length).
-    epochs : passes in `fit`.
-    decay : whether `fit` lowers the rate in a straight line to 0. `partial_fit` keeps it constant.
-    shuffle : whether `fit` shuffles. `partial_fit` keeps the order.
-    progress : whether to show a bar on a terminal.
+    learning_rate : float or None, default None
+        None is 4 over the first data's mean number of ON bits (its mean squared length), or 0.5 over it for centred
+        features.
+    epochs : int or None, default None
+        Passes in `fit`. None is 6, or up to 100 if that would be under 20,000 steps.
+    decay : bool, default True
+        Whether `fit` lowers the rate in a straight line to 0. `partial_fit` keeps it constant.
+    shuffle : bool, default True
+        Whether `fit` shuffles. `partial_fit` keeps the order.
+    standardize : bool, default True
+        Whether to scale the features robustly, so that units, offsets and outliers do not matter. Codes stay as they
+        are.
+    class_weight : dict, "balanced" or None, default None
+        A factor on the weight of each label's samples. "balanced" gives all classes the same total; it needs `fit`.
+    progress : bool, default False
+        Whether to show a bar on a terminal.
+    random_state : int, Generator, RandomState or None, default 0
+        The seed. None draws a new one.
+    n_threads : int or None, default None
+        None uses every core. The result does not depend on it.
 
     Attributes
     ----------
-    history_ : "accuracy" of each pass on the samples as they came.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    history_ : dict of lists
+        The "accuracy" of each pass on the samples as they came. `partial_fit` keeps the last 1,000.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sdrml import SDRClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SDRClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.85
+    True
     """
 
     _mean_weight: MeanWeight
@@ -70,17 +97,76 @@ class SDRClassifier(SteppedClassifier):
 
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start anew, and train on X, of shape (n_samples, sdr_size)."""
+        """Start anew, and train for `epochs` passes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import SDRClassifier
+        >>> model = SDRClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict([[1, 0]]).tolist()
+        ['a']
+        """
         return self._learn(X, y, None, sample_weight, partial=False)
 
     @fits
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from each sample once. New classes may come at any time."""
+        """Learn from each sample once. New classes may come at any time.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels: all numbers or all text.
+        classes : array-like, optional
+            Labels to know of before they occur.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample counts. One of weight 0 is left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sdrml import SDRClassifier
+        >>> model = SDRClassifier().partial_fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.partial_fit([[1, 1]], ["c"]).classes_.tolist()
+        ['a', 'b', 'c']
+        """
         return self._learn(X, y, classes, sample_weight, partial=True)
 
     @reads
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (n_samples, n_classes)."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+
+        Examples
+        --------
+        >>> from sdrml import SDRClassifier
+        >>> model = SDRClassifier().fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> model.predict_proba([[0, 1]]).argmax(axis=1).tolist()
+        [1]
+        """
         return softmax_rows(self._scores(self._check_X(X)))
 
     def _fitted_state(self) -> dict[str, Any]:

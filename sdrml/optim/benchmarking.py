@@ -14,7 +14,19 @@ from sdrml.optim.solution import Derivable
 
 
 class Sphere(Derivable):
-    """sum x^2, with its minimum 0 at the origin. Like the other problems, it takes its starting point."""
+    """sum x^2, with its minimum 0 at the origin.
+
+    Parameters
+    ----------
+    parameters : array-like of shape (n_parameters,)
+        The starting point, which is copied.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Sphere
+    >>> round(Sphere([3, 4]).fitness(), 6)
+    25.0
+    """
 
     def calculate_fitness(self) -> float:
         return float(np.sum(self.parameters**2))
@@ -24,7 +36,19 @@ class Sphere(Derivable):
 
 
 class Rosenbrock(Derivable):
-    """sum 100 (x[i + 1] - x[i]^2)^2 + (1 - x[i])^2: a bent valley, with its minimum 0 at all ones."""
+    """sum 100 (x[i + 1] - x[i]^2)^2 + (1 - x[i])^2: a bent valley, with its minimum 0 at all ones.
+
+    Parameters
+    ----------
+    parameters : array-like of shape (n_parameters,)
+        The starting point, which is copied.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Rosenbrock
+    >>> round(Rosenbrock([0, 0]).fitness(), 6)
+    1.0
+    """
 
     def calculate_fitness(self) -> float:
         x = self.parameters
@@ -37,7 +61,19 @@ class Rosenbrock(Derivable):
 
 
 class Rastrigin(Derivable):
-    """sum x^2 + 10 (1 - cos 2 pi x): a grid of local minima, with the lowest, 0, at the origin."""
+    """sum x^2 + 10 (1 - cos 2 pi x): a grid of local minima, with the lowest, 0, at the origin.
+
+    Parameters
+    ----------
+    parameters : array-like of shape (n_parameters,)
+        The starting point, which is copied.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Rastrigin
+    >>> round(Rastrigin([1, 0]).fitness(), 6)
+    1.0
+    """
 
     def calculate_fitness(self) -> float:
         return float(np.sum(self.parameters**2 + 10 * (1 - np.cos(2 * np.pi * self.parameters))))
@@ -47,7 +83,19 @@ class Rastrigin(Derivable):
 
 
 class Ackley(Derivable):
-    """20 (1 - exp(-0.2 rms x)) + e - exp(mean cos 2 pi x): a rippled funnel, with its minimum 0 at the origin."""
+    """20 (1 - exp(-0.2 rms x)) + e - exp(mean cos 2 pi x): a rippled funnel, with its minimum 0 at the origin.
+
+    Parameters
+    ----------
+    parameters : array-like of shape (n_parameters,)
+        The starting point, which is copied.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Ackley
+    >>> round(Ackley([0, 0]).fitness(), 6)
+    0.0
+    """
 
     def calculate_fitness(self) -> float:
         x = self.parameters
@@ -61,9 +109,27 @@ class Ackley(Derivable):
 
 
 def check_gradient(solution: Derivable, step: float | None = None, max_checks: int = 500) -> float:
-    """The relative error of the gradient against central differences, at up to `max_checks` parameters.
+    """Compare a gradient with central differences.
 
-    A right gradient gives under 1e-6 in float64, and under about 1e-2 in float32.
+    Parameters
+    ----------
+    solution : Derivable
+        It is not changed.
+    step : float, optional
+        The relative size of the differences. By default 1e-3 in float32 and 1e-6 in float64.
+    max_checks : int, default 500
+        At most this many parameters are tried.
+
+    Returns
+    -------
+    float
+        The relative error. A right gradient gives under 1e-6 in float64, and under about 1e-2 in float32.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Rosenbrock, check_gradient
+    >>> check_gradient(Rosenbrock([-1.2, 1.0])) < 1e-6
+    True
     """
     probe = copy.deepcopy(solution)
     x = probe.parameters
@@ -87,7 +153,17 @@ class Run(NamedTuple):
 
 
 class Comparison(dict[str, Run]):
-    """Each optimizer's run by its name. It prints as a table."""
+    """Each optimizer's run by its name, as `compare` returns them. It prints as a table.
+
+    A run has the `history` of the fitness, its `seconds`, and whether it `diverged`.
+
+    Examples
+    --------
+    >>> from sdrml.optim import SGD, Sphere, compare
+    >>> runs = compare(Sphere([8]), {"plain": SGD(0.25)}, steps=2)
+    >>> runs["plain"].diverged
+    False
+    """
 
     def __str__(self) -> str:
         rows = [
@@ -102,7 +178,23 @@ class Comparison(dict[str, Run]):
         return table(["optimizer", "final fitness", "best fitness", "seconds"], rows)
 
     def plot(self, path: StrPath | None = None) -> Any:
-        """Draw fitness by step; returns the figure."""
+        """Draw the fitness by step.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            Where to save the picture.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Sphere, compare
+        >>> runs = compare(Sphere([8]), {"plain": SGD(0.25)}, steps=2)
+        >>> figure = runs.plot("runs.png")
+        """
         from sdrml.plots import plot_curves
 
         curves = {name: run.history for name, run in self.items()}
@@ -116,7 +208,30 @@ def compare(
     steps: int = 1000,
     plot: StrPath | None = None,
 ) -> Comparison:
-    """Run a fresh copy of each optimizer from the problem's present point, and with `plot` save a picture."""
+    """Run a fresh copy of each optimizer from the problem's present point.
+
+    Parameters
+    ----------
+    problem : Derivable
+        It is not changed.
+    optimizers : iterable or dict of Optimizer, optional
+        By default SGD with and without momentum, RMSProp and Adam.
+    steps : int, default 1000
+        For each optimizer.
+    plot : str or path, optional
+        Where to save a picture.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from sdrml.optim import SGD, Sphere, compare
+    >>> runs = compare(Sphere([8]), {"plain": SGD(0.25)}, steps=2)
+    >>> runs["plain"].history
+    [64.0, 16.0, 4.0]
+    """
     if optimizers is None:
         optimizers = [SGD(0.001), SGD(0.001, 0.9), RMSProp(0.01), Adam(0.05)]
     if not isinstance(optimizers, Mapping):

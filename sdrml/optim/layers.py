@@ -9,31 +9,114 @@ from sdrml_ext import layers
 
 
 class Layer(ABC):
-    """A step of a network. Its `size` parameters lie at `offset` in the flat vector, which the network sets."""
+    """A step of a network. Subclasses write `forward` and `backward`.
+
+    Attributes
+    ----------
+    size : int
+        The number of its parameters.
+    offset : int
+        Where they start in the flat vector. The network sets it.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Layer
+    >>> class Double(Layer):
+    ...     def forward(self, parameters, inputs):
+    ...         return 2 * inputs
+    ...     def backward(self, parameters, inputs, outputs, deltas, gradient):
+    ...         return 2 * deltas
+    >>> Double().forward(None, 4)
+    8
+    """
 
     size = 0
     offset = 0
 
     def own(self, flat: np.ndarray) -> np.ndarray:
-        """This layer's part of the parameters or of the gradient."""
+        """This layer's part of the parameters or of the gradient.
+
+        Parameters
+        ----------
+        flat : ndarray of shape (n_parameters,)
+
+        Returns
+        -------
+        ndarray of shape (size,)
+            A view.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml.optim import Dense
+        >>> Dense(1, 1).own(np.arange(5)).tolist()
+        [0, 1]
+        """
         return flat[self.offset : self.offset + self.size]
 
     def initialize(self, parameters: np.ndarray, rng: np.random.Generator) -> None:
+        """Write this layer's first parameters; by default, zeros.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (n_parameters,)
+            The whole network's.
+        rng : numpy.random.Generator
+        """
         self.own(parameters)[:] = 0
 
     @abstractmethod
     def forward(self, parameters: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """Return the outputs."""
+        """Compute the outputs.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (n_parameters,)
+            The whole network's.
+        inputs : ndarray of shape (n_samples, n_in)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_out)
+        """
 
     @abstractmethod
     def backward(
         self, parameters: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, deltas: np.ndarray, gradient: np.ndarray
     ) -> np.ndarray:
-        """Given the loss's derivative by the outputs, write `self.own(gradient)` and return that by the inputs."""
+        """Pass the loss's derivative back, and write `self.own(gradient)`.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (n_parameters,)
+            The whole network's.
+        inputs, outputs : ndarray
+            As they were in `forward`.
+        deltas : ndarray of shape (n_samples, n_out)
+            The loss's derivative by the outputs.
+        gradient : ndarray of shape (n_parameters,)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_in)
+            The loss's derivative by the inputs.
+        """
 
 
 class Dense(Layer):
-    """inputs @ weights + biases. Its parameters are n_in rows of weights and then the biases."""
+    """inputs @ weights + biases. Its parameters are n_in rows of weights and then the biases.
+
+    Parameters
+    ----------
+    n_in, n_out : int
+        The numbers of inputs and of outputs.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Dense
+    >>> Dense(3, 2).size
+    8
+    """
 
     def __init__(self, n_in: int, n_out: int) -> None:
         self.n_in, self.n_out = check_int("n_in", n_in, 1), check_int("n_out", n_out, 1)
@@ -77,18 +160,54 @@ class Activation(Layer):
 
 
 class Identity(Activation):
+    """The activation that changes nothing.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Identity
+    >>> Identity().forward(None, [[-1, 0]]).tolist()
+    [[-1.0, 0.0]]
+    """
+
     kind = int(layers.Activation.IDENTITY)
 
 
 class ReLU(Activation):
+    """The activation max(x, 0).
+
+    Examples
+    --------
+    >>> from sdrml.optim import ReLU
+    >>> ReLU().forward(None, [[-1, 0]]).tolist()
+    [[0.0, 0.0]]
+    """
+
     kind = int(layers.Activation.RELU)
 
 
 class Sigmoid(Activation):
+    """The activation 1 / (1 + exp(-x)).
+
+    Examples
+    --------
+    >>> from sdrml.optim import Sigmoid
+    >>> Sigmoid().forward(None, [[-1, 0]]).tolist()
+    [[0.2689..., 0.5]]
+    """
+
     kind = int(layers.Activation.SIGMOID)
 
 
 class Tanh(Activation):
+    """The activation tanh(x).
+
+    Examples
+    --------
+    >>> from sdrml.optim import Tanh
+    >>> Tanh().forward(None, [[-1, 0]]).tolist()
+    [[-0.7615..., 0.0]]
+    """
+
     kind = int(layers.Activation.TANH)
 
 

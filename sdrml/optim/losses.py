@@ -13,13 +13,54 @@ TOP_GRADE = 4  # of the usual scale of relevance, for which the gain 2^label - 1
 
 
 class Loss(ABC):
+    """What a Network minimises. The subclasses say what their targets are.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Loss, SquaredError
+    >>> isinstance(SquaredError(), Loss)
+    True
+    """
+
     @abstractmethod
     def bind(self, targets: Any, n_outputs: int) -> losses.Loss:
-        """The compiled loss for these targets."""
+        """The compiled loss for these targets.
+
+        Parameters
+        ----------
+        targets : object
+            One per sample.
+        n_outputs : int
+            The width of the network's last layer.
+
+        Returns
+        -------
+        sdrml_ext.losses.Loss
+
+        Examples
+        --------
+        >>> from sdrml.optim import SquaredError
+        >>> SquaredError().bind([1.0, 2.0, 3.0], 1).n_rows
+        3
+        """
 
 
 class SoftmaxCrossEntropy(Loss):
-    """The mean of -log softmax(outputs)[label]. Targets are class numbers from 0."""
+    """The mean of -log softmax(outputs)[label]. Targets are class numbers from 0.
+
+    Parameters
+    ----------
+    label_smoothing : float, default 0.0
+        The share of each target that is spread over all classes.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Dense, Network, SoftmaxCrossEntropy
+    >>> network = Network([Dense(1, 2)], SoftmaxCrossEntropy(), parameters=[0] * 4)
+    >>> network.batch = [[1], [2]], [0, 1]
+    >>> round(network.fitness(), 3)
+    0.693
+    """
 
     def __init__(self, label_smoothing: float = 0.0) -> None:
         self.label_smoothing = check_real("label_smoothing", label_smoothing, 0, 1, "[)")
@@ -32,7 +73,16 @@ class SoftmaxCrossEntropy(Loss):
 
 
 class SquaredError(Loss):
-    """The mean over samples of half the summed (output - target)^2."""
+    """The mean over samples of half the summed (output - target)^2.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Dense, Network, SquaredError
+    >>> network = Network([Dense(1, 1)], SquaredError(), parameters=[0] * 2)
+    >>> network.batch = [[1], [2]], [2, 4]
+    >>> round(network.fitness(), 3)
+    5.0
+    """
 
     def bind(self, targets: Any, n_outputs: int) -> losses.Loss:
         values = np.array(targets, np.float32, order="C").reshape(len(targets), -1)
@@ -42,11 +92,25 @@ class SquaredError(Loss):
 
 
 class PairwiseLogistic(Loss):
-    """RankNet's loss: the sum of log(1 + exp(worse - better)) over the pairs of each query. Targets are `(y, qid)`.
+    """RankNet's loss: the sum of log(1 + exp(worse - better)) over each query's pairs. Targets are `(y, qid)`.
 
-    With `lambdarank` a pair is weighted by the change in NDCG if it were swapped. With `balance`
-    a query's loss is divided by its number of pairs to that power. With `per_pair`, each pair is
-    a unit of training rather than each query.
+    Parameters
+    ----------
+    lambdarank : bool, default False
+        Whether a pair is weighted by the change in NDCG if it were swapped. For this, labels outside 0..4 are replaced
+        by evenly spaced grades within it.
+    balance : float, default 0.0
+        A query's loss is divided by its number of pairs to this power.
+    per_pair : bool, default False
+        Whether each pair is a unit of training, rather than each query.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Dense, Network, PairwiseLogistic
+    >>> network = Network([Dense(1, 1)], PairwiseLogistic(), parameters=[0] * 2)
+    >>> network.batch = [[1], [2]], ([0, 1], ["q", "q"])
+    >>> round(network.fitness(), 3)
+    0.693
     """
 
     def __init__(self, lambdarank: bool = False, balance: float = 0.0, per_pair: bool = False) -> None:

@@ -35,6 +35,24 @@ class Network(Derivable):
 
     `fitness` and `gradient` work with any layers, your own included. `epochs` is the quick way to
     train, and needs the built-in ones.
+
+    Parameters
+    ----------
+    layers : sequence of Layer
+        They are copied.
+    loss : Loss
+    seed : int, default 0
+        For the first parameters.
+    parameters : array-like of shape (n_parameters,), optional
+        Parameters to start from instead.
+
+    Examples
+    --------
+    >>> from sdrml.optim import SGD, Dense, Network, SquaredError
+    >>> network = Network([Dense(1, 1)], SquaredError())
+    >>> network.batch = [[0], [1]], [1, 3]
+    >>> SGD(0.5).minimize(network, 200).parameters.round(2).tolist()
+    [2.0, 1.0]
     """
 
     def __init__(
@@ -54,7 +72,22 @@ class Network(Derivable):
         super().__init__(np.asarray(parameters, np.float32))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The last layer's outputs."""
+        """The last layer's outputs.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+
+        Examples
+        --------
+        >>> from sdrml.optim import Dense, Network, SquaredError
+        >>> Network([Dense(1, 1)], SquaredError(), parameters=[2, 1]).predict([[3]]).tolist()
+        [[7.0]]
+        """
         return self._forward(X)[-1]
 
     def calculate_fitness(self) -> float:
@@ -88,17 +121,51 @@ class Network(Derivable):
         n_threads: int | None = None,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Iterator[tuple[float, float]]:
-        """Train in compiled code, and yield each epoch's mean loss and accuracy as they were during it.
+        """Train in compiled code, an epoch at a time.
 
-        A batch is `batch_size` samples, or queries. The optimizer's schedule runs over all epochs.
-        `subset` lists the samples to train on; `advance` is told each share of an epoch that is done.
+        Parameters
+        ----------
+        optimizer : Optimizer
+            Its schedule runs over all the epochs.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        targets : object
+            As the loss takes them.
+        n_epochs : int
+        batch_size : int, default 32
+            Samples, or queries, per step.
+        dropout : float, default 0.0
+            The share of hidden units that is silenced.
+        shuffle : bool, default True
+        seed : int, default 0
+            For the order and the dropout.
+        subset : ndarray of int, optional
+            The samples to train on.
+        sample_weight : ndarray of shape (n_samples,), optional
+            A factor on each sample's loss.
+        n_threads : int or None, default None
+            None uses every core. The result does not depend on it.
+        advance : callable, optional
+            It is told each share of an epoch that is done.
+
+        Returns
+        -------
+        iterator of (float, float)
+            Each epoch's mean loss and accuracy, as they were during it.
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Dense, Network, SquaredError
+        >>> network = Network([Dense(1, 1)], SquaredError())
+        >>> losses = [loss for loss, _ in network.epochs(SGD(0.5), [[0], [1]], [1, 3], 200)]
+        >>> losses[-1] < 1e-6
+        True
         """
         rows, shape = X if isinstance(X, Rows) else Rows(as_matrix(X, n_threads)), self.shape
         loss, rng = self.loss.bind(targets, shape[-1][1]), np.random.default_rng(seed)
         if (rows.n_rows, rows.n_features) != (loss.n_rows, shape[0][0]):
             raise ValueError(f"X has shape {(rows.n_rows, rows.n_features)}, not {(loss.n_rows, shape[0][0])}")
         if sample_weight is not None:
-            loss.weigh(np.ascontiguousarray(sample_weight, np.float32))
+            loss.weigh(_checked_weights(sample_weight))
         units = sample_order(loss.n_groups, None) if subset is None else np.asarray(subset, np.int64)
         batch_size = min(check_int("batch_size", batch_size, 1), len(units))
         n_steps, sizes = math.ceil(len(units) / batch_size), loss.group_sizes()
@@ -177,6 +244,13 @@ def outputs_of(shape: Shape, parameters: np.ndarray, rows: Rows, n_threads: int 
         row = np.isfinite(out).all(axis=1).argmin()
         raise RowError("X", row, "is so far outside the training data that the network overflows float32")
     return out
+
+
+def _checked_weights(sample_weight: Any) -> np.ndarray:
+    weights = np.array(sample_weight, np.float32)
+    if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must be a flat list of finite numbers, each 0 or more")
+    return weights
 
 
 def _predict_some(shape: Shape, parameters: np.ndarray, rows: Rows, out: np.ndarray, start: int, stop: int) -> bool:

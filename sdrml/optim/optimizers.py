@@ -30,7 +30,17 @@ Schedule = str | Callable[[float], float]
 
 
 class DivergenceError(ArithmeticError, ValueError):
-    """Training ran away to huge or undefined values."""
+    """Training ran away to huge or undefined values.
+
+    Examples
+    --------
+    >>> from sdrml.optim import SGD, DivergenceError, Rosenbrock
+    >>> try:
+    ...     SGD(1.0).minimize(Rosenbrock([3, -3]))
+    ... except DivergenceError as error:
+    ...     print(error)
+    training diverged: ...
+    """
 
 
 class Optimizer(Persistent):
@@ -38,14 +48,23 @@ class Optimizer(Persistent):
 
     Parameters
     ----------
-    learning_rate : the step size.
-    weight_decay : each step first shrinks the parameters by learning_rate * weight_decay, as in AdamW.
-    schedule : "constant", "linear", "cosine", or a function from the share of the run that is done
-        to a factor on the learning rate.
+    learning_rate : float
+        The step size.
+    weight_decay : float
+        Each step first shrinks the parameters by learning_rate * weight_decay, as in AdamW.
+    schedule : {"constant", "linear", "cosine"} or callable
+        A callable maps the share of the run that is done to a factor on the learning rate.
 
     Attributes
     ----------
-    history : the fitness before each step of `minimize` or `step`; a network's epoch adds its mean.
+    history : list of float
+        The fitness before each step of `minimize` or `step`. A network's epoch adds its mean.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Adam, Optimizer
+    >>> isinstance(Adam(), Optimizer)
+    True
     """
 
     rule: dict[str, float]  # the settings as the kernel takes them
@@ -87,19 +106,62 @@ class Optimizer(Persistent):
 
     @writes
     def reset(self) -> None:
-        """Forget the momentum, the step count and the history."""
+        """Forget the momentum, the step count and the history.
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Sphere
+        >>> optimizer, point = SGD(0.25), Sphere([8])
+        >>> optimizer.step(point)
+        >>> optimizer.reset()
+        >>> optimizer.history
+        []
+        """
         self.history = []
         self.n_steps = 0
         self.moments = None
 
     def rates(self, done: np.ndarray) -> np.ndarray:
-        """The learning rates at these shares of a run."""
+        """The learning rates at these shares of a run.
+
+        Parameters
+        ----------
+        done : ndarray
+            Shares from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml.optim import SGD
+        >>> SGD(0.5, schedule="linear").rates(np.array([0, 0.5])).tolist()
+        [0.5, 0.25]
+        """
         factor = np.vectorize(self.schedule, "d") if callable(self.schedule) else SCHEDULES[self.schedule]
         return np.asarray(self.learning_rate * factor(done), np.float64)
 
     @writes
     def state_for(self, parameters: np.ndarray) -> np.ndarray:
-        """The `moments`, ready for steps on these parameters to write to."""
+        """The `moments`, ready for steps on these parameters to write to.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (n_parameters,)
+
+        Returns
+        -------
+        ndarray of shape (2, n_parameters)
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Sphere
+        >>> optimizer, point = SGD(0.25), Sphere([8])
+        >>> optimizer.state_for(point.parameters).shape
+        (2, 1)
+        """
         if self.moments is None:
             self.moments = aligned_zeros((2, len(parameters)), parameters.dtype)
         if self.moments.shape[1:] != parameters.shape or self.moments.dtype != parameters.dtype:
@@ -107,19 +169,69 @@ class Optimizer(Persistent):
         return self.moments
 
     def continued(self, state: np.ndarray) -> Self:
-        """An optimizer that goes on from this one's step count, with another state."""
+        """An optimizer that goes on from this one's step count, with another state.
+
+        Parameters
+        ----------
+        state : ndarray of shape (2, n_parameters)
+            The new `moments`.
+
+        Returns
+        -------
+        Optimizer
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Sphere
+        >>> optimizer, point = SGD(0.25), Sphere([8])
+        >>> optimizer.step(point)
+        >>> optimizer.continued(optimizer.moments.copy()).n_steps
+        1
+        """
         other = type(self).__new__(type(self))
         vars(other).update(vars(self), history=[], moments=state)
         return other
 
     def diverged(self, what: str) -> DivergenceError:
+        """The error to raise when training has run away.
+
+        Parameters
+        ----------
+        what : str
+            What was seen.
+
+        Returns
+        -------
+        DivergenceError
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD
+        >>> print(SGD(0.5).diverged("the loss is inf"))
+        training diverged: the loss is inf. Try a learning_rate below 0.5, or scale the inputs
+        """
         return DivergenceError(
             f"training diverged: {what}. Try a learning_rate below {self.learning_rate:g}, or scale the inputs"
         )
 
     @writes
     def step(self, solution: Derivable, learning_rate: float | None = None) -> None:
-        """Move the parameters once. If they would not stay finite, they stay as they are and an error is raised."""
+        """Move the parameters once. If they would not stay finite, they stay as they are and an error is raised.
+
+        Parameters
+        ----------
+        solution : Derivable
+        learning_rate : float, optional
+            Another rate, for this step alone.
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Sphere
+        >>> optimizer, point = SGD(0.25), Sphere([8])
+        >>> optimizer.step(point)
+        >>> point.parameters.tolist()
+        [4.0]
+        """
         parameters, state = solution.parameters, self.state_for(solution.parameters)
         with np.errstate(over="ignore", invalid="ignore"):
             fitness, gradient = solution.before_moving()
@@ -135,7 +247,28 @@ class Optimizer(Persistent):
 
     @writes
     def minimize(self, solution: Derivable, steps: int = 1000, batches: Iterable[Any] | None = None) -> Derivable:
-        """Take `steps` steps in place, over which the schedule runs. Each takes the next of `batches`, in a cycle."""
+        """Take steps in place.
+
+        Parameters
+        ----------
+        solution : Derivable
+        steps : int, default 1000
+            The schedule runs over them.
+        batches : iterable, optional
+            Each step takes the next of these as `solution.batch`, in a cycle.
+
+        Returns
+        -------
+        Derivable
+            `solution` itself.
+
+        Examples
+        --------
+        >>> from sdrml.optim import SGD, Sphere
+        >>> optimizer, point = SGD(0.25), Sphere([8])
+        >>> optimizer.minimize(point, steps=3).parameters.tolist()
+        [1.0]
+        """
         rates = self.rates(np.arange(check_int("steps", steps, 0)) / max(steps, 1))
         for rate, batch in zip(rates, itertools.cycle([None] if batches is None else batches), strict=False):
             if batches is not None:
@@ -146,7 +279,27 @@ class Optimizer(Persistent):
 
 @public("sdrml.optim")
 class SGD(Optimizer):
-    """v = momentum * v + g, and a step along v; with `nesterov`, along g + momentum * v."""
+    """v = momentum * v + g, and a step along v; with `nesterov`, along g + momentum * v.
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.01
+        The step size.
+    momentum : float, default 0.0
+        From 0 to below 1.
+    nesterov : bool, default False
+        Whether to look a step ahead.
+    weight_decay : float, default 0.0
+        Each step first shrinks the parameters by learning_rate * weight_decay, as in AdamW.
+    schedule : {"constant", "linear", "cosine"} or callable, default "constant"
+        A callable maps the share of the run that is done to a factor on the learning rate.
+
+    Examples
+    --------
+    >>> from sdrml.optim import SGD, Sphere
+    >>> SGD(0.05, momentum=0.5).minimize(Sphere([3, 4]), steps=300).fitness() < 0.01
+    True
+    """
 
     def __init__(
         self,
@@ -167,7 +320,27 @@ class SGD(Optimizer):
 
 @public("sdrml.optim")
 class RMSProp(Optimizer):
-    """s = decay * s + (1 - decay) * g^2, and a step along g / (sqrt(s) + epsilon)."""
+    """s = decay * s + (1 - decay) * g^2, and a step along g / (sqrt(s) + epsilon).
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.001
+        The step size.
+    decay : float, default 0.9
+        Of the gradient's mean square.
+    epsilon : float, default 1e-8
+        Added to the divisor.
+    weight_decay : float, default 0.0
+        Each step first shrinks the parameters by learning_rate * weight_decay, as in AdamW.
+    schedule : {"constant", "linear", "cosine"} or callable, default "constant"
+        A callable maps the share of the run that is done to a factor on the learning rate.
+
+    Examples
+    --------
+    >>> from sdrml.optim import RMSProp, Sphere
+    >>> RMSProp(0.05).minimize(Sphere([3, 4]), steps=300).fitness() < 0.01
+    True
+    """
 
     def __init__(
         self,
@@ -187,7 +360,27 @@ class RMSProp(Optimizer):
 
 @public("sdrml.optim")
 class Adam(Optimizer):
-    """Kingma and Ba's rule: a step along m / (sqrt(v) + epsilon), for bias-corrected means of g and g^2."""
+    """Kingma and Ba's rule: a step along m / (sqrt(v) + epsilon), for bias-corrected means of g and g^2.
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.001
+        The step size.
+    beta1, beta2 : float, default 0.9 and 0.999
+        The decays of the gradient's mean and of its mean square.
+    epsilon : float, default 1e-8
+        Added to the divisor.
+    weight_decay : float, default 0.0
+        Each step first shrinks the parameters by learning_rate * weight_decay, as in AdamW.
+    schedule : {"constant", "linear", "cosine"} or callable, default "constant"
+        A callable maps the share of the run that is done to a factor on the learning rate.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Adam, Sphere
+    >>> Adam(0.1).minimize(Sphere([3, 4]), steps=300).fitness() < 0.01
+    True
+    """
 
     def __init__(
         self,

@@ -16,6 +16,22 @@ class Solution(ABC):
 
     The fitness may depend on `parameters`, which may be edited in place, and on `batch`. A cached
     value is compared with the parameters that it came from, so it is never stale.
+
+    Parameters
+    ----------
+    parameters : array-like of shape (n_parameters,)
+        The starting point, which is copied.
+    batch : object, optional
+        The data that the fitness is computed on.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Solution
+    >>> class Distance(Solution):
+    ...     def calculate_fitness(self):
+    ...         return abs(self.parameters - self.batch).sum()
+    >>> Distance([1, 2], batch=5).fitness()
+    7.0
     """
 
     _cached_for = b""  # the parameters that the cache's values came from
@@ -53,6 +69,18 @@ class Solution(ABC):
         """The fitness of `self.parameters` on `self.batch`; lower is better."""
 
     def fitness(self) -> float:
+        """The fitness, computed only if the parameters or the batch have changed.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from sdrml.optim import Sphere
+        >>> Sphere([3, 4]).fitness()
+        25.0
+        """
         return float(self._cached("fitness", self.calculate_fitness))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,14 +102,45 @@ class Solution(ABC):
 
 
 class Derivable(Solution):
-    """A Solution with a gradient. Subclasses also write `calculate_gradient`."""
+    """A Solution with a gradient. Subclasses also write `calculate_gradient`.
+
+    Parameters
+    ----------
+    parameters : array-like of shape (n_parameters,)
+        The starting point, which is copied.
+    batch : object, optional
+        The data that the fitness is computed on.
+
+    Examples
+    --------
+    >>> from sdrml.optim import Derivable
+    >>> class Bowl(Derivable):
+    ...     def calculate_fitness(self):
+    ...         return self.parameters @ self.parameters
+    ...     def calculate_gradient(self):
+    ...         return 2 * self.parameters
+    >>> Bowl([1, 2]).gradient().tolist()
+    [2.0, 4.0]
+    """
 
     @abstractmethod
     def calculate_gradient(self) -> Any:
         """Return the derivative of the fitness by each parameter."""
 
     def gradient(self) -> np.ndarray:
-        """A read-only vector as long as the parameters."""
+        """The gradient, computed only if the parameters or the batch have changed.
+
+        Returns
+        -------
+        ndarray of shape (n_parameters,)
+            It is read-only.
+
+        Examples
+        --------
+        >>> from sdrml.optim import Sphere
+        >>> Sphere([3, 4]).gradient().tolist()
+        [6.0, 8.0]
+        """
         view: np.ndarray = self._cached("gradient", self._checked_gradient).view()
         view.flags.writeable = False
         return view
