@@ -22,7 +22,9 @@ CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(KINDS[kind].make())]
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [name for name in sdrml.__all__ if hasattr(getattr(sdrml, name), "get_params")])
 def test_scikit_learn_checks(kind):
-    check_estimator(getattr(sdrml, kind)())
+    # Shuffled steps and sampled thresholds make a weight of 2 close to a repeated row, but not equal to it.
+    inexact = {f"check_sample_weight_equivalence_on_{form}_data": "see test_weights.py" for form in ("dense", "sparse")}
+    check_estimator(getattr(sdrml, kind)(), expected_failed_checks=inexact)
 
 
 @each_kind

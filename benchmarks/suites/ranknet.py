@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import xgboost
 from sklearn.datasets import load_svmlight_file
+from sklearn.model_selection import ParameterGrid
 
 from benchmarks.data import PUBLIC, rng
 from benchmarks.harness import THREADS, Bench, Job, peak_mib
@@ -22,17 +23,20 @@ from sdrml.datasets import read_letor
 Part = tuple[np.ndarray, np.ndarray, np.ndarray]  # X, y, qid, with each query's rows together
 Scorer = Callable[[np.ndarray], Any]
 PATIENCE = 50
+# Twelve candidates each: two losses, three strengths of regularisation, and two of one more setting.
+OUR_GRID = {"lambdarank": [False, True], "weight_decay": [0.01, 0.1, 1.0], "hidden_layer_sizes": [16, 64]}
+THEIR_GRID = {"objective": ["lambdarank", "rank_xendcg"], "num_leaves": [4, 15, 31], "learning_rate": [0.03, 0.1]}
 
 
 def sizes(qid: np.ndarray) -> np.ndarray:
     return np.diff(np.flatnonzero(np.r_[True, qid[1:] != qid[:-1], True]))
 
 
-def ours(train: Part, valid: Part) -> Scorer:
-    return RankNet().fit(*train, validation=valid).predict
+def ours(train: Part, valid: Part, **tuned: Any) -> Scorer:
+    return RankNet(**tuned).fit(*train, validation=valid).predict
 
 
-def with_lightgbm(train: Part, valid: Part) -> Scorer:
+def with_lightgbm(train: Part, valid: Part, **tuned: Any) -> Scorer:
     sets = [lightgbm.Dataset(X, y, group=sizes(qid)) for X, y, qid in (train, valid)]
     settings = {
         "objective": "lambdarank",
@@ -42,7 +46,7 @@ def with_lightgbm(train: Part, valid: Part) -> Scorer:
         "force_col_wise": True,
     }
     return lightgbm.train(
-        settings, sets[0], 500, sets[1:], callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)]
+        settings | tuned, sets[0], 500, sets[1:], callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)]
     ).predict
 
 
@@ -58,7 +62,7 @@ def with_xgboost(train: Part, valid: Part) -> Scorer:
 def with_torch(train: Part, valid: Part) -> Scorer:
     torch.set_num_threads(1)  # its best for steps this small
     torch.manual_seed(0)
-    network = torch_network([train[0].shape[1], 20, 1])
+    network = torch_network([train[0].shape[1], 32, 1])
     stepper, cuts = torch.optim.Adam(network.parameters(), fused=True), sizes(train[2]).tolist()
     groups = zip(torch.tensor(train[0]).split(cuts), torch.tensor(train[1]).split(cuts), strict=True)
     queries = [(X, *torch.nonzero(y[:, None] > y, as_tuple=True)) for X, y in groups if y.min() < y.max()]
@@ -81,6 +85,31 @@ def write_generated(path: Path, n_rows: int) -> None:
         file.writelines(f"{y[i % len(y)]} qid:{i // 100} {lines[i % len(y)]}\n" for i in range(n_rows))
 
 
+def tuned_scores(
+    fit: Callable[..., Scorer], candidates: list[Any], train: Part, valid: Part, test: Part
+) -> list[float]:
+    """Each test query's NDCG@10, for the candidate that does best on this fold's validation queries."""
+    scorers = [fit(train, valid, **candidate) for candidate in candidates]
+    best = max(scorers, key=lambda scorer: metrics.ndcg(valid[1], scorer(valid[0]), valid[2]))
+    X, y, qid = test
+    columns = (np.split(column, np.cumsum(sizes(qid))[:-1]) for column in (y, best(X), qid))
+    return [metrics.ndcg(*query) for query in zip(*columns, strict=True)]
+
+
+def compare_tuned(bench: Bench, folds: list[Any]) -> None:
+    """The settings are chosen inside each fold, so no test query has a say in them."""
+    scores = []
+    for fit, grid in [(ours, OUR_GRID), (with_lightgbm, THEIR_GRID)]:
+        candidates = list(ParameterGrid(grid))[: bench.size(12, 2)]
+        scores.append(np.concatenate([tuned_scores(fit, candidates, *fold) for fold in folds]))
+    lead = scores[0] - scores[1]
+    bench.figure(
+        "NDCG@10 of RankNet and LightGBM, each tuned inside each fold",
+        f"{scores[0].mean():.4f}; {scores[1].mean():.4f}; "
+        f"difference {lead.mean():+.4f}, standard error {lead.std() / len(lead) ** 0.5:.4f}",
+    )
+
+
 def race_folds(bench: Bench, files: list[Path]) -> None:
     parts = [read_letor(file) for file in files]
 
@@ -98,9 +127,9 @@ def race_folds(bench: Bench, files: list[Path]) -> None:
         return Job(lambda: [fit(train, valid) for train, valid, _ in folds], len(folds), quality)
 
     trees = {"LightGBM": job(with_lightgbm), "XGBoost": job(with_xgboost)}
-    bench.at_least(
-        "NDCG@10", bench.race("RankNet, a fold, against trees", job(ours), trees, 5)["ours"]["quality"], 0.503, ".4f"
-    )
+    race = bench.race("RankNet, a fold, against trees", job(ours), trees, 5)
+    bench.at_least("NDCG@10 with defaults, which have seen these queries", race["ours"]["quality"], 0.503, ".4f")
+    compare_tuned(bench, folds)
     bench.race("RankNet, a fold, against PyTorch", job(ours), {"PyTorch": job(with_torch)}, 25)
     bench.at_least("MAP", maps[ours], 0.475, ".4f")
     bench.figure(

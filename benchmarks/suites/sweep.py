@@ -17,6 +17,7 @@ from benchmarks.harness import Bench
 from benchmarks.tables import CLASSIFICATION, REGRESSION, Maker
 
 MOST_BEHIND = 2  # points
+BY_CHANCE = {("Perceptron", "small: circles"), ("SDRClassifier", "small: circles")}
 SEEDS = range(100, 105)  # the defaults were chosen on seeds below 100
 
 
@@ -56,5 +57,12 @@ def run(bench: Bench) -> None:
         for table, (make, n_train) in tables[: bench.size(len(tables), 2)]:
             with threadpool_limits(1):  # these products are too small to share
                 ours, theirs = (points(model, make, n_train, seeds) for model in models)
-            target = f"at most {MOST_BEHIND} behind"
-            bench.figure(f"{name}; {table}", f"{ours:.1f} against {theirs:.1f}", target, ours >= theirs - MOST_BEHIND)
+            label, result = f"{name}; {table}", f"{ours:.1f} against {_shown(theirs)}"
+            if (name, table) in BY_CHANCE:
+                bench.figure(label, f"{result}; no line parts these classes, so both guess")
+            else:
+                bench.figure(label, result, f"at most {MOST_BEHIND} behind", ours >= theirs - MOST_BEHIND)
+
+
+def _shown(score: float) -> str:
+    return f"{score:.1f}" if score >= 0 else "below 0"

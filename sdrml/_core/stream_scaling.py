@@ -1,8 +1,8 @@
 """Keep a scaling right while rows arrive in batches of any size.
 
 Until a first window of rows has been seen, the scaling is learned anew from all of them. From then on it stays, but
-for the columns that outgrow it: after each window, a column that was mostly clipped is learned anew from that window.
-Meanwhile the clipping keeps its values small enough to do no harm.
+for the columns that outgrow it: after each window, a column that was mostly clipped is learned anew from that window,
+starting at the row where it changed. Meanwhile the clipping keeps its values small enough to do no harm.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,6 @@ import numpy as np
 
 from sdrml._core.matrix import Matrix, stacked
 from sdrml._core.scaling import Scaling
-from sdrml._core.spread import nonzero_counts
 
 WINDOW = 256  # rows
 CLIPPED_SHARE = 0.25  # of a column's nonzero values
@@ -43,8 +42,8 @@ class StreamScaling(NamedTuple):
         if self.n_recent + X.shape[0] < WINDOW:
             return type(self)(self.scaling, True, (*self.recent, X.copy()), self.n_recent + X.shape[0])
         window = stacked([*self.recent, X[:: max(X.shape[0] // WINDOW, 1)]])
-        outgrown = _outgrown(self.scaling, window)
-        return type(self)(self.scaling.merged(learn(window), outgrown) if outgrown.any() else self.scaling)
+        outgrown, first_row = _outgrown(self.scaling, window)
+        return type(self)(self.scaling.merged(learn(window[first_row:]), outgrown) if outgrown.any() else self.scaling)
 
     def state(self) -> dict[str, Any]:
         recent = stacked(list(self.recent)) if self.recent else None
@@ -58,14 +57,13 @@ class StreamScaling(NamedTuple):
         return cls(Scaling.from_state(state, n_features), state.value("settled", bool), recent, n_recent)
 
 
-def _outgrown(scaling: Scaling, window: Matrix) -> np.ndarray:
-    """A mask of the columns that are mostly clipped in these rows, or that vary in them for the first time."""
+def _outgrown(scaling: Scaling, window: Matrix) -> tuple[np.ndarray, int]:
+    """A mask of the columns that are mostly clipped, or that vary for the first time; and the row where that begins."""
     assert scaling.tails is not None
-    scaled, limits = scaling.transform(window, 1), scaling.tails[2]
-    n_nonzero = nonzero_counts(scaled)
-    if isinstance(scaled, np.ndarray):
-        n_clipped = (np.abs(scaled) >= limits).sum(axis=0)
-    else:
-        n_clipped = np.bincount(scaled.indices[np.abs(scaled.data) >= limits[scaled.indices]], minlength=len(limits))
-    n_strange = n_clipped if scaling.flat is None else np.where(scaling.flat, n_nonzero, n_clipped)
-    return np.asarray((n_strange >= LEAST_EVIDENCE) & (n_strange > CLIPPED_SHARE * n_nonzero))
+    bounds = scaling.tails[2] if scaling.flat is None else np.where(scaling.flat, 0, scaling.tails[2])
+    values, columns, starts = scaling.rows(window).nonzero_terms()
+    strange = np.flatnonzero(np.abs(values) >= bounds[columns])
+    n_strange, n_nonzero = (np.bincount(some, minlength=len(bounds)) for some in (columns[strange], columns))
+    outgrown = (n_strange >= LEAST_EVIDENCE) & (n_strange > CLIPPED_SHARE * n_nonzero)
+    first_entry = strange[outgrown[columns[strange]]].min(initial=len(values))
+    return outgrown, int(np.searchsorted(starts, first_entry, side="right")) - 1

@@ -17,8 +17,8 @@ RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
 STEPS_PER_EPOCH, MAX_BATCH = 100, 128
 EPOCHS = 10, 200  # by default as many, within these ends, as make LEAST_STEPS steps
 LEAST_STEPS = 1500
-WEIGHT_DECAY = 0.05, 1.5  # by default DECAY_SAMPLES / n_samples, within these ends: small tables overfit sooner
-DECAY_SAMPLES = 300
+# The default weight decay by the number of samples, since small tables overfit sooner. In between it is interpolated.
+DECAY_SAMPLES, DECAYS = (200, 2000, 20_000), (1.5, 0.45, 0.05)
 
 
 class MultilayerPerceptron(NetworkModel):
@@ -70,8 +70,8 @@ class MultilayerPerceptron(NetworkModel):
         if self.weight_decay is not None:
             return self.weight_decay
         if partial or self.optimizer == "sgd":  # a stream may be of any length, and SGD's rate is much larger
-            return WEIGHT_DECAY[0]
-        return float(np.clip(DECAY_SAMPLES / n_samples, *WEIGHT_DECAY))
+            return DECAYS[-1]
+        return float(np.exp(np.interp(np.log(n_samples), np.log(DECAY_SAMPLES), np.log(DECAYS))).round(3))
 
     def _new_network(self, X: Matrix, n_outputs: int, partial: bool) -> Network:
         self._seed, self._mean_weight = draw_seed(self.random_state), MeanWeight()

@@ -72,7 +72,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
     schedule : {"cosine", "linear", "constant"}, default "cosine"
         How the learning rate falls over the epochs of `fit`.
     weight_decay : float or None, default None
-        As in AdamW. None is 300 / n_samples, within 0.05 to 1.5; for SGD and in `partial_fit` it is 0.05.
+        As in AdamW. None falls from 1.5 at 200 samples to 0.05 at 20,000; for SGD and in `partial_fit` it is 0.05.
     dropout : float, default 0.0
         The share of hidden units that is silenced in training.
     shuffle : bool, default True

@@ -350,7 +350,7 @@ class NaiveBayes(LinearClassifier):
         if self.threshold is not None:
             self._threshold, self._offsets = check_real("threshold", self.threshold), None
             return
-        self._threshold, self._offsets = 0.0, learned_thresholds(X, labels)
+        self._threshold, self._offsets = 0.0, learned_thresholds(X, labels, weights)
         if partial and len(labels) < WINDOW:
             self._first_rows = FirstRows(X.copy(), labels, np.ones(len(labels)) if weights is None else weights)
 

@@ -13,7 +13,7 @@ LEAST_GAIN = 4.0  # in log likelihood over the sample; noise alone seldom gains 
 SMOOTHING = 0.5
 
 
-def learned_thresholds(X: Matrix, labels: np.ndarray) -> np.ndarray | None:
+def learned_thresholds(X: Matrix, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
     """A float64 threshold per feature, or None if all are 0.
 
     It is the feature's robust middle, which is 0 for flags, pixels and counts that are mostly zeros.
@@ -24,17 +24,19 @@ def learned_thresholds(X: Matrix, labels: np.ndarray) -> np.ndarray | None:
     classes, sample_labels = np.unique(labels[picked], return_inverse=True)
     if X.shape[1] <= FEW_FEATURES and 1 < len(classes) <= FEW_CLASSES:
         sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
-        thresholds = _improved(thresholds, sample.astype(np.float64), sample_labels)
+        shares = np.ones(len(picked)) if weights is None else weights[picked] / weights[picked].mean()
+        members = np.eye(len(classes))[sample_labels].T * shares
+        thresholds = _improved(thresholds, sample.astype(np.float64), members.astype(np.float32))
     return thresholds if thresholds.any() else None
 
 
-def _improved(thresholds: np.ndarray, sample: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _improved(thresholds: np.ndarray, sample: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Move one threshold after another to the cut that best predicts the labels, given all the other features.
 
     So two features that tell the same story get different cuts, and together part three classes.
+    `members`, of shape (n_classes, n_samples), has each sample's weight in its own class and 0 in the others.
     """
-    members = np.eye(labels.max() + 1, dtype=np.float32)[labels].T  # (n_classes, n_samples)
-    sizes = members.sum(axis=1, keepdims=True)
+    sizes = members.sum(axis=1, keepdims=True).clip(1e-30)
 
     def evidence(on: np.ndarray) -> np.ndarray:
         """From ON flags (n_cuts, n_samples), log P(flag | class) as (n_cuts, n_classes, n_samples)."""
@@ -49,7 +51,8 @@ def _improved(thresholds: np.ndarray, sample: np.ndarray, labels: np.ndarray) ->
     for feature in range(sample.shape[1]):
         trials = scores - current[feature] + evidence(sample[:, feature] > cuts[:, feature, None])
         trials -= trials.max(axis=1, keepdims=True)
-        likelihood = (trials * members).sum(axis=(1, 2)) - np.log(np.exp(trials).sum(axis=1)).sum(axis=1)
+        log_posteriors = trials - np.log(np.exp(trials).sum(axis=1, keepdims=True))
+        likelihood = (log_posteriors * members).sum(axis=(1, 2))
         best = likelihood.argmax()
         if likelihood[best] > likelihood[0] + LEAST_GAIN:
             improved[feature], scores = cuts[best, feature], trials[best]

@@ -61,3 +61,20 @@ def test_state_round_trip():
     X = np.random.default_rng(0).lognormal(size=(100, 3))
     scaling = Scaling.fit(X, unskew=True)
     assert np.array_equal(Scaling.from_state(State(scaling.state(), "scaling"), 3).transform(X), scaling.transform(X))
+
+
+@pytest.mark.parametrize("dtype", "Bqfd")
+@pytest.mark.parametrize("centred_share", [0, 0.3, 1])
+def test_the_kernel_follows_the_formula_in_every_layout(dtype, centred_share):
+    rng = np.random.default_rng(0)
+    X = (rng.integers(0, 256, (50, 37)) * (rng.random((50, 37)) < 0.4)).astype(dtype)
+    centred = rng.random(37) < centred_share
+    shift, scale = 100 * centred * rng.random(37), np.logspace(-3, 3, 37, dtype="f")
+    gain, centre, limit = tails = np.array([1 + centred, centred * rng.random(37), np.full(37, 9)], "f")
+    t = (X - shift) * scale
+    expected = np.clip((t.clip(-1, 1) + np.sign(t) * np.log(np.abs(t).clip(1))) * gain - centre, -limit, limit)
+    scaling = Scaling(shift if centred_share else None, scale, tails)
+    compressed = sparse.csr_array(X)
+    results = [scaling.dense_copy(form, 1) for form in (X, np.asfortranarray(X), compressed)]
+    np.testing.assert_allclose(results[0], expected, atol=1e-5)
+    assert all(np.array_equal(results[0], other) for other in [*results, scaling.transform(compressed).toarray()])

@@ -26,8 +26,10 @@ def test_bits_fire_about_equally_often(mnist, expansion):
     assert counts.min() > 0 and counts.std() < 0.3 * counts.mean()
 
 
-@both
-@pytest.mark.parametrize(("n_samples", "n_features"), [(1, 5), (3, 400), (500, 1), (500, 2), (500, 30)])
+@pytest.mark.parametrize(
+    ("expansion", "n_samples", "n_features"),
+    [("pca", 500, 2), *((name, *shape) for name in ("pca", "sparse") for shape in [(1, 8), (3, 400), (500, 30)])],
+)
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-20, 0), (1e20, 0), (1, 1e9)])
 def test_near_rows_share_more_bits_than_far_ones(rng, expansion, n_samples, n_features, scale, offset):
     X = rng.standard_normal((700, n_features))

@@ -11,6 +11,7 @@ from scipy.special import log_softmax, softmax
 import sdrml
 from sdrml import optim
 from sdrml.optim import SGD, Adam, Dense, Network, RMSProp
+from sdrml_ext.linear import shuffled
 
 FUNCTIONS = {
     optim.Identity: lambda x: x,
@@ -185,3 +186,8 @@ def test_spatial_pooler_follows_its_description(rng, columns, pool_share):
         pooler.partial_fit([x])
         np.testing.assert_allclose(pooler.permanences_, permanences, atol=1e-6)
         np.testing.assert_allclose(pooler._activity, activity, rtol=1e-5, atol=1e-7)
+
+
+def test_every_order_of_a_shuffle_is_equally_likely():
+    orders, counts = np.unique([shuffled(4, seed) for seed in range(12_000)], axis=0, return_counts=True)
+    assert (np.sort(orders) == np.arange(4)).all() and len(orders) == 24 and 420 < counts.min() < counts.max() < 580

@@ -12,6 +12,11 @@ def rank(model, X, y, more=False):
     return model.fit(X, y, qid=np.arange(len(y)) // 10)
 
 
+def start_stream(model, X, y, more=False):
+    """Too few rows to settle a scaling or thresholds, so the model also keeps them."""
+    return model.partial_fit(X[:40] + np.arange(16.0), y[:40], sample_weight=1 + y[:40])
+
+
 def minimize(optimizer, X, y, more=False):
     optimizer.minimize(optim.Rosenbrock([-1.2, 1.0]), 5)
     return optimizer
@@ -31,6 +36,8 @@ KINDS = {
     "MLPClassifier": Kind(lambda: sdrml.MLPClassifier((24,), epochs=2, learning_rate=0.01)),
     "MLPRegressor": Kind(lambda: sdrml.MLPRegressor((24,), epochs=2)),
     "RankNet": Kind(lambda: sdrml.RankNet(epochs=2), rank),
+    "NaiveBayes-stream": Kind(sdrml.NaiveBayes, start_stream, takes_any_table=False),
+    "Perceptron-stream": Kind(sdrml.Perceptron, start_stream, takes_any_table=False),
     "Pipeline": Kind(lambda: make_pipeline(sdrml.FlyHash(64, 6), sdrml.SDRClassifier()), takes_any_table=False),
     "SGD": Kind(lambda: optim.SGD(1e-3, 0.9, nesterov=True, weight_decay=0.1), minimize, next_steps, False),
     "RMSProp": Kind(lambda: optim.RMSProp(0.01, 0.8, schedule="linear"), minimize, next_steps, False),

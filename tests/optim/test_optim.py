@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -83,3 +85,50 @@ def test_a_layer_written_in_python_trains_in_a_network(rng):
     network.batch = X, X @ [1, 2, 3]
     assert check_gradient(network) < 1e-2
     assert Adam(0.05).minimize(network, 400).fitness() < 1e-4
+
+
+def test_a_step_uses_a_cached_value_only_while_it_is_fresh():
+    solution, optimizer = Mean([0], np.array([1.0, 3.0])), SGD(0.25)
+    solution.gradient()
+    optimizer.step(solution)
+    assert (solution.parameters[0], solution.calls, solution.fitness()) == (1, 101, 2)
+    solution.parameters[0] = 4
+    optimizer.step(solution)
+    assert (solution.parameters[0], optimizer.history) == (3, [5, 5])
+
+
+def test_a_gradient_may_be_a_view_of_the_parameters():
+    class Mirror(optim.Sphere):
+        def calculate_gradient(self):
+            return self.parameters
+
+    assert SGD(0.5, 0.5, nesterov=True).minimize(Mirror([8]), 1).parameters[0] == 2
+
+
+@pytest.mark.parametrize("optimizer", [SGD(2, 0.9), Adam(), RMSProp()])
+def test_a_large_step_is_all_or_nothing(optimizer):
+    class Given(optim.Sphere):
+        def calculate_gradient(self):
+            return self.batch
+
+    gradient = np.ones(1_000_001, "f")
+    solution = Given(gradient, gradient)
+    optimizer.step(solution)
+    moved, moments = solution.parameters.copy(), optimizer.moments.copy()
+    assert moved.min() == moved.max() < 1
+    gradient[-1] = np.inf
+    solution.batch = gradient
+    with pytest.raises(DivergenceError):
+        optimizer.step(solution)
+    assert np.array_equal(solution.parameters, moved) and np.array_equal(optimizer.moments, moments)
+
+
+def test_a_pickle_has_no_cache_and_no_private_class():
+    sphere = optim.Sphere([1, 2], batch=({"X": np.ones(2)}, 3))
+    fresh = pickle.dumps(sphere)
+    sphere.gradient()
+    assert pickle.dumps(sphere) == fresh and b"_FrozenDict" not in fresh
+    batch = pickle.loads(fresh).batch
+    assert batch[0]["X"].tolist() == [1, 1] and not batch[0]["X"].flags.writeable
+    with pytest.raises(TypeError):
+        batch[0]["X"] = None
