@@ -20,7 +20,12 @@ class Rows:
     longest: int
     is_sparse: bool
     def __init__(
-        self, X: Any, shift: np.ndarray | None = None, scale: np.ndarray | None = None, threshold: float | None = None, scaler: Scaler | None = None
+        self,
+        X: Any,
+        shift: np.ndarray | None = None,
+        scale: np.ndarray | None = None,
+        threshold: float | None = None,
+        scaler: Scaler | None = None,
     ) -> None: ...
     def first_not_finite(self, start: int, stop: int) -> int: ...
     def first_zero(self) -> int: ...

@@ -138,7 +138,8 @@ class SteppedClassifier(ScaledModel, LinearClassifier):
         """For each epoch, its order of the samples in parts, between which Ctrl-C is seen. No `rng` is no shuffling."""
         with progress("Training", n_epochs, show) as advance:
             for _ in range(n_epochs):
-                order = sample_order(X.shape[0], None) if rng is None else shuffled(X.shape[0], rng.integers(2**32))
+                n = X.shape[0]
+                order = sample_order(n, None) if rng is None else shuffled(n, int(rng.integers(2**32)))
                 yield (order[part] for part in slices(len(order), 2 * self._row_cost(X)))
                 advance(1)
 

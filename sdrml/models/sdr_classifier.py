@@ -7,7 +7,7 @@ import numpy as np
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import Matrix, column_moments
+from sdrml._core.matrix import Matrix, column_moments, stacked
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
 from sdrml.models.base import ClassWeight
@@ -187,10 +187,10 @@ class SDRClassifier(SteppedClassifier):
         if not reset and is_weightless(weights):
             return self
         weights, X, labels = without_weightless(weights, X, labels)
-        was_settled = not reset and (self._stream is None or self._stream.is_settled)
+        first_rows = () if reset or self._stream is None or self._stream.is_settled else self._stream.recent
         self._prepare(X, reset, partial)
-        if not was_settled:
-            self._default_rate = self._rate_for(X)
+        if reset or first_rows:  # the rate settles with the scaling
+            self._default_rate = self._rate_for(stacked([*first_rows, X]))
         self._mean_weight = (MeanWeight() if reset else self._mean_weight).after(weights, len(labels))
         samples = Samples(self._training_rows(X), labels, len(self.classes_), self._mean_weight.relative(weights))
         if partial:
