@@ -10,10 +10,10 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Modules with no vector loops, which one build serves.
-SCALAR = {"_shared", "arena", "cpu", "codes", "letor", "pixels", "records", "team"}
+SCALAR = {"_shared", "arena", "codes", "cpu", "key_book", "letor", "pages", "pixels", "records", "row_table", "team"}
 LEVELS = {"baseline": {"unix": [], "msvc": []}}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")) and "arm64" not in os.getenv("ARCHFLAGS", ""):
-    AVX2 = ["-mavx2", "-mfma", "-mbmi2", "-mpopcnt"]
+    AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2", "-mpopcnt"]
     AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
     LEVELS["avx2"] = {"unix": AVX2, "msvc": ["/arch:AVX2"]}
     LEVELS["avx512"] = {"unix": AVX2 + AVX512, "msvc": ["/arch:AVX512"]}
@@ -61,8 +61,9 @@ class BuildLevels(build_ext):
 def extensions() -> list[Extension]:
     build_dir = "build/sanitize" if SANITIZE else "build/cython"
     os.makedirs(f"{build_dir}/sdrml_ext", exist_ok=True)
+    headers = [path.as_posix() for path in Path("sdrml_ext").glob("*.h")]
     sources = [
-        Extension(f"sdrml_ext.{path.stem}", [path.as_posix()], include_dirs=["sdrml_ext"], depends=["sdrml_ext/simd.h"])
+        Extension(f"sdrml_ext.{path.stem}", [path.as_posix()], include_dirs=["sdrml_ext"], depends=headers)
         for path in sorted(Path("sdrml_ext").glob("*.pyx"))
     ]
     modules = cythonize(

@@ -1,39 +1,15 @@
 """The expansion step of the fly hash: from a few inputs to many units, of which the strongest win."""
 
 from sdrml_ext.arena cimport Arena
+from sdrml_ext.hadamard cimport butterfly, hadamard_passes
 from sdrml_ext.linalg cimport matmul, strided, sum_rows, terms, transpose
 from sdrml_ext.rows cimport Rows
-from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf, vf_add, vf_all, vf_load, vf_mul, vf_store, vf_sub
+from sdrml_ext.simd cimport LANES, i32, i64, intp, require, vf, vf_all, vf_load, vf_mul, vf_store
 from sdrml_ext.topk cimport largest, scratch_bytes
 
 cdef enum:
     SPARSE_BLOCK = 32
     MIX_BLOCK = 48
-
-
-cdef inline void butterfly(vf* x, int radix) noexcept nogil:
-    """A Hadamard transform of 2, 4 or 8 vectors, in registers."""
-    cdef int stage, i, gap
-    for stage in range(3):
-        gap = 1 << stage
-        for i in range(radix):
-            if gap < radix and not i & gap:
-                x[i], x[i + gap] = vf_add(x[i], x[i + gap]), vf_sub(x[i], x[i + gap])
-
-
-cdef inline void hadamard_pass(float* units, intp n, intp gap, int radix) noexcept nogil:
-    cdef vf x[8]
-    cdef intp group, i
-    cdef int r
-    for group in range(n // (radix * gap)):
-        i = group * radix * gap
-        while i < (group * radix + 1) * gap:
-            for r in range(radix):
-                x[r] = vf_load(units + i + r * gap)
-            butterfly(x, radix)
-            for r in range(radix):
-                vf_store(units + i + r * gap, x[r])
-            i += LANES
 
 
 cdef void hadamard(const float* inputs, const float* signs, intp d, intp width, float* units) noexcept nogil:
@@ -42,7 +18,7 @@ cdef void hadamard(const float* inputs, const float* signs, intp d, intp width, 
     Each column is another orthogonal expansion of the inputs, for log2(d) additions per unit.
     """
     cdef vf x[8]
-    cdef intp row, column, gap = 8
+    cdef intp row, column
     cdef int r
     for row in range(0, d, 8):
         column = 0
@@ -53,16 +29,7 @@ cdef void hadamard(const float* inputs, const float* signs, intp d, intp width, 
             for r in range(8):
                 vf_store(units + (row + r) * width + column, x[r])
             column += LANES
-    while gap < d:
-        if d == 2 * gap:
-            hadamard_pass(units, d * width, gap * width, 2)
-            gap *= 2
-        elif d == 8 * gap:
-            hadamard_pass(units, d * width, gap * width, 8)
-            gap *= 8
-        else:
-            hadamard_pass(units, d * width, gap * width, 4)
-            gap *= 4
+    hadamard_passes(units, d, width)
 
 
 cdef class Hadamard:

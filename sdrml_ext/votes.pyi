@@ -1,5 +1,16 @@
 import numpy as np
 
+from sdrml_ext.vectors import Vectors
+
 def blend(
-    vectors: np.ndarray, queries: np.ndarray, rows: np.ndarray, own: float, shared: float, weights: np.ndarray
+    stored: Vectors, queries: Vectors, start: int, rows: np.ndarray, own: float, shared: float, weights: np.ndarray
+) -> None: ...
+def mix(
+    labels: np.ndarray,
+    weights: np.ndarray,
+    blend: np.ndarray,
+    is_equal: np.ndarray,
+    prior: np.ndarray,
+    mixture: np.ndarray,
+    out: np.ndarray,
 ) -> None: ...

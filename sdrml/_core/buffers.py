@@ -33,6 +33,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.n
     return raw[start : start + n_bytes].view(dtype).reshape(shape)
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Uninitialised values that start on a cache line. Unlike fresh zeros, they can reuse memory that was just freed."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+
+
 def aligned_copy(array: np.ndarray, dtype: DTypeLike | None = None, n_threads: int | None = 1) -> np.ndarray:
     copy = aligned_zeros(array.shape, dtype or array.dtype)
     row_cost = copy[:1].nbytes * costs.COPY_BYTE

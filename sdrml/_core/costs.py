@@ -14,6 +14,7 @@ CONVERT_VALUE = 1.0  # read a number of any type and layout as float32
 RANK_VALUE = 1.0  # take part in choosing the largest few
 
 MULTIPLY_ADD = 1 / 30  # inside a product of dense matrices
+MULTIPLY_ADD_BYTES = 1 / 200  # the same in bytes
 SCATTERED_ADD = 1 / 15  # add a value that is found through an index
 
 WRITE_CELL = 4.0  # of a table that is larger than the caches

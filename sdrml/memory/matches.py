@@ -35,6 +35,11 @@ class Ragged:
         """The length of each row."""
         return self.offsets[1:] - self.offsets[:-1]
 
+    @property
+    def found(self) -> np.ndarray:
+        """For each row, whether it has an entry."""
+        return self.offsets[1:] > self.offsets[:-1]
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -106,5 +111,5 @@ class Neighbours(Ragged):
 
     @property
     def similarities(self) -> np.ndarray:
-        """The cosine similarities of all rows, end to end."""
+        """The similarities of all rows, end to end."""
         return self._scores

@@ -1,1 +1,2 @@
+from .deduplication import Duplicates as Duplicates
 from .vector_memory import VectorMemory as VectorMemory

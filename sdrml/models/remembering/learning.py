@@ -1,0 +1,91 @@
+"""Build a Recollection, relying on a reduction only if held-out samples show that it costs no accuracy."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sdrml._core.matrix import Matrix
+from sdrml.encoders.reduction import Reduction
+from sdrml.models.remembering import voting
+from sdrml.models.remembering.recollection import Recollection
+from sdrml.models.remembering.samples import Samples
+from sdrml.models.remembering.strategy import Strategy
+from sdrml.neighbours.finders import Scan
+from sdrml.neighbours.pages import first_rows
+from sdrml.neighbours.stores import Store
+
+MIXTURE_PROBES, REDUCTION_PROBES = 600, 2000  # held-out samples
+ENOUGH_VARIANCE = 0.5  # components that hold less of it are not even tried
+SURE = 0.75  # a right answer with this probability is taken to be right without the reduction too
+TOLERATED_LOSS = 0.004  # of accuracy; about the most by which two equally good searches differ on the probes
+DOUBTED_AT_ONCE = 400
+
+
+@dataclass
+class Learner:
+    """One attempt to learn from all the samples X."""
+
+    X: Matrix
+    samples: Samples
+    k: int
+    seed: int
+    n_threads: int | None
+
+    def learn(self, strategy: Strategy) -> Recollection:
+        rng = np.random.default_rng([self.seed, self.samples.n])
+        for n_components in strategy.reductions:
+            reduction, explained = Reduction.fit(self.X, n_components, np.random.default_rng(self.seed), self.n_threads)
+            if strategy.must_reduce:
+                return self._with_mixture(self._build(reduction, strategy.reduced_finder), rng)
+            if explained < ENOUGH_VARIANCE:
+                continue
+            # A search by hits loses accuracy of its own, so the reduction is judged by distances.
+            judged = self._build(reduction, "scan" if strategy.finder == "hits" else strategy.reduced_finder)
+            probes = self._probes_of_every_class(rng)
+            ballots = judged.held_out_ballots(probes, self.k, self.n_threads)
+            judged = replace(judged, mixture=self._mixture(ballots, probes))
+            if self._costs_no_accuracy(judged, ballots, probes):
+                return self._with_mixture(self._build(reduction, "hits"), rng) if strategy.finder == "hits" else judged
+        return self._with_mixture(self._build(None, strategy.finder), rng)
+
+    def _build(self, reduction: Reduction | None, method: str) -> Recollection:
+        return Recollection.build(self.X, self.samples, reduction, method, self.k, self.seed, self.n_threads)
+
+    def _with_mixture(self, recollection: Recollection, rng: np.random.Generator) -> Recollection:
+        if self.samples.n < 2:
+            return recollection
+        probes = rng.choice(self.samples.n, min(self.samples.n, MIXTURE_PROBES), replace=False)
+        ballots = recollection.held_out_ballots(probes, self.k, self.n_threads)
+        return replace(recollection, mixture=self._mixture(ballots, probes))
+
+    def _mixture(self, ballots: voting.Ballots, probes: np.ndarray) -> np.ndarray:
+        """It is learned from the first probes, which are a plain random sample."""
+        some, labels, weights = slice(REDUCTION_PROBES // 2), self.samples.labels[probes], self.samples.weights[probes]
+        return voting.learn_mixture(ballots.part(some), labels[some], weights[some], self.samples.class_totals)
+
+    def _probes_of_every_class(self, rng: np.random.Generator) -> np.ndarray:
+        """Half are random samples. The others are spread evenly over the classes, so that a rare one cannot be lost."""
+        order = rng.permutation(self.samples.n)[: 50 * REDUCTION_PROBES]
+        plain, rest = order[: REDUCTION_PROBES // 2], order[REDUCTION_PROBES // 2 :]
+        labels = self.samples.labels[rest]
+        lot = rng.random(len(rest)) * np.bincount(labels)[labels]
+        return np.concatenate([plain, rest[np.argpartition(lot, len(plain))[: len(plain)]]])
+
+    def _costs_no_accuracy(self, recollection: Recollection, ballots: voting.Ballots, probes: np.ndarray) -> bool:
+        """Searching the whole table is slow, so it is asked only about the probes that the reduction leaves in doubt."""
+        truth, totals, mixture = self.samples.labels[probes], self.samples.class_totals, recollection.mixture
+        doubtful = np.flatnonzero(voting.chance_of(truth, ballots, totals, voting.FIRST_MIXTURE) < SURE)
+        was_right = voting.best_classes(ballots, totals, mixture) == truth
+        tolerated = TOLERATED_LOSS * len(probes)
+        if np.count_nonzero(~was_right) <= tolerated:
+            return True
+        store, in_order = Store.of_matrix(self.X, self.n_threads, keep_bytes=True), first_rows(self.samples.n)
+        whole = Recollection(self.samples, None, store, in_order, Scan(), mixture)
+        n_lost = 0
+        for start in range(0, len(doubtful), DOUBTED_AT_ONCE):
+            some = doubtful[start : start + DOUBTED_AT_ONCE]
+            guesses = voting.best_classes(whole.held_out_ballots(probes[some], self.k, self.n_threads), totals, mixture)
+            n_lost += int(np.count_nonzero(guesses == truth[some]) - np.count_nonzero(was_right[some]))
+            if n_lost > tolerated + DOUBTED_AT_ONCE / 8:  # far beyond chance
+                break
+        return n_lost <= tolerated

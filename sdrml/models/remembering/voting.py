@@ -1,0 +1,93 @@
+"""From a query's neighbours to the probability of each class.
+
+It is a mixture of four opinions:
+
+EQUAL    the classes of the neighbours that equal the query, if there are any
+BLEND    the neighbours weighted as `votes.blend` does, which is sharp
+EVEN     all neighbours alike, which is steadier where labels are noisy
+PRIOR    the classes' overall shares, so that no class is ever impossible
+
+The mixture is learned on held-out samples, with one row of shares for queries that have no equal and one for the rest.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrml._core import costs
+from sdrml._core.threads import map_chunks
+from sdrml.neighbours.stores import Store
+from sdrml_ext import votes
+
+OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
+VOTE_CELLS = 1 << 16  # probabilities that are held at once where only the best is wanted
+SOLVE_COST = 2 * costs.CONVERT_VALUE  # per pair of neighbours
+# Before any sample is held out, the opinions count as if each had been the right one this many times.
+PRIOR_COUNTS = np.array([[0, 8, 1.5, 0.5], [20, 0.5, 0.25, 0.25]])
+FIRST_MIXTURE = PRIOR_COUNTS / PRIOR_COUNTS.sum(axis=1, keepdims=True)
+EM_STEPS = 25
+
+
+class Ballots(NamedTuple):
+    """The voters of some queries. Each array has shape (n_queries, k)."""
+
+    labels: np.ndarray  # int32 class numbers
+    weights: np.ndarray  # float32 sample weights; 0 for padding
+    blend: np.ndarray  # float64
+    is_equal: np.ndarray  # bool
+
+    def part(self, rows: slice | np.ndarray) -> "Ballots":
+        return Ballots(*(column[rows] for column in self))
+
+
+def blend_weights(store: Store, queries: Store, rows: np.ndarray, n_threads: int | None) -> np.ndarray:
+    weights = np.empty(rows.shape)
+
+    def blend(start: int, stop: int) -> None:
+        votes.blend(
+            store.kernel, queries.kernel, start, rows[start:stop], OWN_PENALTY, SHARED_PENALTY, weights[start:stop]
+        )
+
+    map_chunks(blend, len(rows), rows.shape[1] ** 2 * (SOLVE_COST + 8 * store.screen_cost()), n_threads)
+    return weights
+
+
+def probabilities(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
+    """Of shape (n_queries, n_classes)."""
+    out = np.empty((len(ballots.labels), len(class_totals)))
+    votes.mix(
+        *ballots._replace(is_equal=ballots.is_equal.view(np.uint8)), class_totals / class_totals.sum(), mixture, out
+    )
+    return out
+
+
+def in_parts(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """The same for some queries at a time, since there may be very many classes."""
+    step = VOTE_CELLS // len(class_totals) + 1
+    for start in range(0, len(ballots.labels), step):
+        yield (some := slice(start, start + step)), probabilities(ballots.part(some), class_totals, mixture)
+
+
+def chance_of(labels: np.ndarray, ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
+    """The probability that each query has its given label."""
+    parts = in_parts(ballots, class_totals, mixture)
+    return np.concatenate([part[np.arange(len(part)), labels[some]] for some, part in parts])
+
+
+def best_classes(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
+    return np.concatenate([part.argmax(axis=1) for _, part in in_parts(ballots, class_totals, mixture)])
+
+
+def learn_mixture(ballots: Ballots, labels: np.ndarray, weights: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
+    """The mixture with the least log loss on held-out samples, by expectation-maximisation."""
+    alone = [np.tile(opinion, (2, 1)) for opinion in np.eye(FIRST_MIXTURE.shape[1])]
+    chances = np.column_stack([chance_of(labels, ballots, class_totals, mixture) for mixture in alone])
+    mixture, has_equal = FIRST_MIXTURE.copy(), ballots.is_equal.any(axis=1)
+    for row, own in enumerate((~has_equal, has_equal)):
+        own_chances, own_weights = chances[own], weights[own] / weights.mean()
+        for _ in range(EM_STEPS):
+            credit = own_chances * mixture[row]
+            counts = PRIOR_COUNTS[row] + (credit * (own_weights / credit.sum(axis=1))[:, None]).sum(axis=0)
+            mixture[row] = counts / counts.sum()
+    return mixture

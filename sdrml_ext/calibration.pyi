@@ -1,0 +1,1 @@
+"""This module has only functions that other kernels call."""

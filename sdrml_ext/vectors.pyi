@@ -1,0 +1,16 @@
+import numpy as np
+
+from sdrml_ext.pages import Pages
+from sdrml_ext.rows import Rows
+
+class Vectors:
+    n_rows: int
+    n_features: int
+    def __init__(
+        self, pages: Pages, n_rows: int, n_features: int, item_bytes: int, spans: np.ndarray | None = None
+    ) -> None: ...
+    def fingerprints(self) -> np.ndarray: ...
+    def distances(self, rows: np.ndarray, other: Vectors, other_rows: np.ndarray) -> np.ndarray: ...
+
+def read_unit(rows: Rows, start: int, out: np.ndarray) -> bool: ...
+def read_sparse(rows: Rows, start: int, unit: bool, words: np.ndarray, spans: np.ndarray) -> bool: ...
