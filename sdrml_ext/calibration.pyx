@@ -116,9 +116,11 @@ cdef void choose_cue(const Margins* margins, float squared_distance, double miss
     for i in range(PLANES):
         levels[i] = margins.levels[i]
 
-    while lowest_safe and 2 * (spent + margins.n_at_level[lowest_safe - 1] * flip_chances[lowest_safe - 1]) <= miss_chance:
-        lowest_safe -= 1
-        spent += margins.n_at_level[lowest_safe] * flip_chances[lowest_safe]
+    for level in range(LEVELS - 1, -1, -1):
+        if spent + margins.n_at_level[level] * flip_chances[level] > miss_chance / 2:
+            break
+        spent += margins.n_at_level[level] * flip_chances[level]
+        lowest_safe = level
     cue.n_safe = list_planes(levels, lowest_safe, LEVELS, planes)
     order_by_rarity(margins, planes, cue.n_safe, shares_above, cue.tests)
     while cue.n_safe % GROUP:  # testing a safe plane twice does no harm

@@ -1,8 +1,8 @@
 """Screen many pairs of dense vectors in bytes, where an instruction does four times the work that it does in floats.
 
-Each vector, less a common centre, is rounded to whole multiples of a step of its own. Let q' and x' be the rounded query
-and row, and e_q and e_x their distances from the originals. By the triangle inequality, x can be within distance R of q
-only if |q' - x'| <= R + e_q + e_x. With A = R + e_q, that is
+Each vector, less a common centre, is rounded to whole multiples of a step of its own. Let q' and x' be the rounded
+query and row, and e_q and e_x their distances from the originals. By the triangle inequality, x can be within distance
+R of q only if |q' - x'| <= R + e_q + e_x. With A = R + e_q, that is
 
     2 q'.x' + 2 A e_x - (|x'|^2 - e_x^2) >= |q'|^2 - A^2.
 
@@ -32,7 +32,7 @@ cdef enum:
     CHUNK = 128
     CHUNK_WORDS = CHUNK // 4
     LONGEST_PART = 176
-    LARGEST = 90  # a row's values are raised by this to make them unsigned; two products are at most 2 * 180 * 90 < 2^15
+    LARGEST = 90  # rows are raised by this to make them unsigned; two products are at most 2 * 180 * 90 < 2^15
     TILE_QUERIES = 6  # a tile holds TILE_QUERIES x PANEL_ROWS sums in registers
     PANEL_ROWS = 2 * LANES
     HEAD_STEP = 32
@@ -151,7 +151,9 @@ cdef inline bint test_tile(Query** queries, Panel* panel, intp n_words, u32* pas
         multiply_chunk(queries, panel, chunk, n_words, sums)
         for i in range(2 * TILE_QUERIES):
             product = vs_pair_sums(sums[i])
-            vf_store(panel.earlier + i * LANES, vf_add(product, vf_load(panel.earlier + i * LANES)) if chunk else product)
+            if chunk:
+                product = vf_add(product, vf_load(panel.earlier + i * LANES))
+            vf_store(panel.earlier + i * LANES, product)
     multiply_chunk(queries, panel, last_chunk, n_words, sums)
     for q in range(TILE_QUERIES):
         mask = 0
@@ -311,7 +313,7 @@ cdef class DenseScorer(Scorer):
                 self.line_up(crowd)
 
     cdef bint review_head(self) noexcept nogil:
-        """Lengthen the head if comparing takes much of the time, or shorten it if hardly any. Returns whether it did."""
+        """Lengthen the head if comparing takes much of the time, or shorten it if hardly any. True if it did."""
         if self.head < self.n_features and self.time_comparing > self.time_screening / 3 and self.n_screened >= 64:
             self.patience *= 2
             self.set_head(self.head + self.head // (1 if self.time_comparing > 3 * self.time_screening else 8))

@@ -89,7 +89,7 @@ cdef class Scorer:
         cdef i32[::1] visitors = (by_cell // cells.shape[1]).astype(np.int32)
         cdef const i64[::1] starts = np.searchsorted(flat[by_cell], np.arange(n_cells + 1)).astype(np.int64)
         cdef u32 window[BLOCK_WORDS]
-        cdef Crowd crowd = Crowd(0, window, NULL, NULL, 0)
+        cdef Crowd crowd = Crowd(0, &window[0], NULL, NULL, 0)
         with nogil:
             for cell in range(n_cells):
                 crowd.n_queries, first = starts[cell + 1] - starts[cell], ends[cell]

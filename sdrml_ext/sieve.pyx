@@ -122,7 +122,7 @@ cdef class Sieve:
         self.n_queries = stop - start
         self.plans = <Plan*>self.arena.take(self.n_queries * sizeof(Plan))
         cdef float* units = <float*>self.arena.take(PLANES * sizeof(float))
-        cdef float* scratch = <float*>self.arena.take(sketches.scratch_floats(queries) * sizeof(float))
+        cdef float* scratch = <float*>self.arena.take(sketches.projection_floats(queries) * sizeof(float))
         cdef float* row_scratch = <float*>self.arena.take(scratch_floats(queries) * sizeof(float))
         cdef Plan* plan
         cdef intp query
@@ -134,7 +134,7 @@ cdef class Sieve:
                 plan.chosen_for, plan.resting_until, plan.cue.n_safe, plan.cue.n_counted = INFINITY, 0, 0, 0
 
     cdef intp sift(self, intp query, float limit, intp block, const u32* held, intp n_held, u32* passed) noexcept nogil:
-        """Count a block's held rows that may be within squared distance `limit`. If there are any, write their bitmap."""
+        """Count a block's held rows that may be within squared distance `limit`, and write their bitmap if any."""
         cdef Plan* plan = self.plans + query
         cdef const u32* planes = block_planes(self.sketches, block)
         cdef intp v, n_passed

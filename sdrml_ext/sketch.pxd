@@ -17,7 +17,7 @@ cdef class Sketches:
     cdef intp n_blocks
     cdef const float[:, ::1] projection
 
-    cdef intp scratch_floats(self, Vectors vectors) except -1
+    cdef intp projection_floats(self, Vectors vectors) except -1
     cdef void project(self, Terms vector, float* units, float* scratch) noexcept nogil
 
 

@@ -1,4 +1,4 @@
-"""A sketch of each vector: on which side of each of 1,024 random planes it lies. This layout is part of the file format.
+"""A sketch of each vector: on which side of 1,024 random planes it lies. This layout is part of the file format.
 
 A vector is projected onto 1,024 random directions. The results are its *units*; for a vector of length 1 they behave
 like independent standard normal values. Its sketch has a bit per unit, which is set if the unit is above 0.
@@ -64,7 +64,7 @@ cdef class Sketches:
         pages.check_holds(n_blocks * BLOCK_ROWS, SKETCH_BYTES)
         self.pages, self.n_blocks, self.projection = pages, n_blocks, projection
 
-    cdef intp scratch_floats(self, Vectors vectors) except -1:
+    cdef intp projection_floats(self, Vectors vectors) except -1:
         """The room that `project` needs for these vectors."""
         n_rounds, width = projection_shape(vectors.n_features, vectors.is_sparse)
         require(self.projection.shape[0] == n_rounds and self.projection.shape[1] == width,
@@ -76,7 +76,7 @@ cdef class Sketches:
         cdef intp i, first, n, width = self.projection.shape[1]
         cdef i32 windows[TERMS_AT_ONCE]
         cdef float scale
-        if vector.positions:  # a column's 1,024 weights are a window into the normal values, at a place that it hashes to
+        if vector.positions:  # a column's 1,024 weights are a window into the normal values, at a hashed place
             memset(units, 0, PLANES * sizeof(float))
             first = 0
             while first < vector.n:
@@ -114,7 +114,7 @@ cdef class Sketches:
         cdef float* row_scratch = NULL
         if not wiping:
             require(end_of(rows) <= vectors.n_rows, "each row must have a vector")
-            scratch = <float*>arena.take(self.scratch_floats(vectors) * sizeof(float))
+            scratch = <float*>arena.take(self.projection_floats(vectors) * sizeof(float))
             row_scratch = <float*>arena.take(scratch_floats(vectors) * sizeof(float))
         cdef float* units = <float*>arena.take(PLANES * sizeof(float))
         cdef u32* above = <u32*>arena.take(PLANES * sizeof(u32))  # for each plane, its new bits of one word

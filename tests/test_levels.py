@@ -34,5 +34,5 @@ def test_the_memories_work_without_scikit_learn():
 sdrml.SDRMap(8, 1).query([1, 2])
 memory = sdrml.VectorMemory(5000)
 memory.add(range(5000), np.random.default_rng(0).random((5000, 384)))
-print(memory._index.map is not None, "sklearn" in sys.modules)"""
+print(memory.audit() >= 0.99, "sklearn" in sys.modules)"""
     assert run_at("", "-c", program).stdout.strip() == "True False"

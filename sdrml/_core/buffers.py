@@ -34,7 +34,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.n
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """Uninitialised values that start on a cache line. Unlike fresh zeros, they can reuse memory that was just freed."""
+    """Uninitialised values that start on a cache line. Unlike zeros, they can reuse memory that was just freed."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + 64, np.uint8)
     start = -raw.ctypes.data % 64

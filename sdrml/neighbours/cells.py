@@ -1,6 +1,7 @@
 """Near neighbours among many dense rows: the rows are sorted into cells, and a query visits only the nearest cells.
 
-How many it visits is measured, so that it finds nearly all the neighbours that a scan would. `finders` has the interface.
+How many it visits is measured, so that it finds nearly all the neighbours that a scan would.
+The interface is that of `finders`.
 """
 
 import math
@@ -40,7 +41,10 @@ class Cells:
 
     @classmethod
     def build(cls, store: Store, order: np.ndarray, k: int, n_threads: int | None) -> tuple[Self, np.ndarray] | None:
-        """Cells for finding k neighbours, and the random `order` sorted by cell, which is how they need the rows. None if they would not pay."""
+        """Cells for finding k neighbours, and the random `order` sorted by cell, as they need the rows.
+
+        Returns None if they would not pay.
+        """
         n_rows, n_cells = len(store), math.isqrt(len(store))
         sample = store.take(order[: n_cells * SAMPLE_PER_CELL]).as_matrix()
         scores = _cluster(sample, n_cells, n_threads)
@@ -87,7 +91,7 @@ class Cells:
         return rows, squared
 
     def _cells_to_visit(self, points: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's own cell, which soon gives it a tight limit, and then the others, with -1 in the own one's place."""
+        """Each query's own cell, which soon gives it a tight limit; and all its cells, with -1 for that one."""
         own, others = np.empty((stop - start, 1), np.int32), np.empty((stop - start, self.n_visited), np.int32)
         ones, unused = np.ones(self.scores.n_components, np.float32), np.empty(SCORED_AT_ONCE, np.float32)
         for first in range(0, stop - start, SCORED_AT_ONCE):

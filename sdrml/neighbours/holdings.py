@@ -1,4 +1,4 @@
-"""What a keyed memory holds, kept in step: the keys, the rows that they name, and the index of the items in those rows."""
+"""What a keyed memory holds, kept in step: the keys, the rows that they name, and the index of the items there."""
 
 from typing import Any, Self
 

@@ -102,7 +102,7 @@ class Found(NamedTuple):
 
 
 def all_matches(search: Callable[[Any, int], Padded], queries: Batch, n_rows: int) -> Found:
-    """Every match among `n_rows`, from `search(queries, k)`: a query whose row is full is asked again with a larger k."""
+    """Every match among `n_rows`, from `search(queries, k)`: a query whose row is full is asked again for more."""
     pending, k, n_matches = first_rows(len(queries)), FIRST_WIDTH, 0
     parts = [(pending[:0], pending[:0], np.zeros(0, np.float32))]
     while len(pending):

@@ -20,7 +20,7 @@ from sdrml.storage.state import State
 
 
 class KeyedMemory(Persistent):
-    """Items under keys, searched by similarity. `X` stands for the items of a call, in any form that a subclass takes."""
+    """Items under keys, searched by similarity. `X` stands for the items of a call, in the subclass's form."""
 
     LOWEST_SIMILARITY: ClassVar[float]
     DUPLICATE_SIMILARITY: ClassVar[float]  # the default threshold of `deduplicate` and `audit`

@@ -96,7 +96,7 @@ class PagedRows:
 class RaggedRows:
     """Rows of any number of uint32 words. Row r lies in page r // PAGE_ROWS, at the (start, length) of `spans[r]`.
 
-    New rows go to the end of their page. When that is reached, the page is copied without its gaps to one twice as large.
+    New rows go to the end of their page. A full page is copied without its gaps to one twice as large.
     """
 
     def __init__(self, arrays: list[np.ndarray], spans: np.ndarray) -> None:

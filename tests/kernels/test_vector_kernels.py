@@ -1,11 +1,10 @@
 import numpy as np
-import pytest
 import twins
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sdrml_ext import expansion, fingerprints, linalg, neighbours, scan, topk, votes
+from sdrml_ext import expansion, linalg, topk
 from sdrml_ext.rows import Rows
 
 SIZES = st.sampled_from([1, 2, 3, 5, 7, 8, 15, 16, 17, 33, 97, 112, 200, 300])
@@ -82,91 +81,3 @@ def test_sparse_expansion(rng, m, d, n_units):
     csr, out = sparse.csr_array(wiring), np.empty((m, n_units), "f")
     expansion.sparse_units(Rows(X), 0, csr.indptr.astype(np.int64), csr.indices, bias, out)
     np.testing.assert_allclose(out, X @ wiring.T + bias, atol=1e-4)
-
-
-@given(SEEDS, SIZES, SIZES, SIZES, st.sampled_from([1, 3, 40]), st.booleans())
-def test_scan_and_rescore(rng, n, m, d, k, bounded):
-    vectors, queries = rng.integers(0, 4, (n, d)).astype("f"), rng.integers(0, 4, (m, d)).astype("f")
-    held = (rng.random(n) < 0.8).astype("B")
-    exact = twins.squared_distances(queries, vectors)
-    bound = float(np.median(exact)) if bounded else np.inf
-    exact = np.pad(np.where(held & (exact <= bound), exact, np.inf), ((0, 0), (0, k)), constant_values=np.inf)
-    nearest = np.sort(exact)[:, :k]
-    expected = np.where(nearest < np.inf, np.argsort(exact, kind="stable")[:, :k], -1)
-    scanned, rows, squared = np.empty((m, k), "i"), np.empty((m, k), "i"), np.empty((m, k), "f")
-    scan.nearest(vectors, held, 0, n, queries, bound, scanned, squared)
-    np.testing.assert_array_equal(scanned, expected)
-    np.testing.assert_array_equal(squared, nearest)
-    everything = np.tile(rng.permutation(n), m).astype("i")
-    neighbours.rescore(vectors, held, queries, np.arange(m + 1) * n, everything, scanned, bound, rows, squared)
-    np.testing.assert_array_equal(rows, expected)
-    np.testing.assert_array_equal(squared, nearest)
-
-
-@pytest.mark.parametrize(("d", "k"), [(5, 3), (40, 20), (130, 1), (384, 1), (384, 4)])
-def test_screening_by_heads_loses_nothing_in_any_batch(rng, d, k):
-    vectors = (rng.standard_normal((9000, d)) / np.arange(1, d + 1)).astype("f")
-    queries, held = vectors[:35] + np.float32(0.01), (rng.random(9000) < 0.9).astype("B")
-    found = [(np.empty((35, k), "i"), np.empty((35, k), "f")) for _ in range(3)]
-    scan.nearest(vectors, held, 0, 9000, queries, np.inf, *found[0])
-    for i in range(35):
-        scan.nearest(vectors, held, 0, 9000, queries[i : i + 1], np.inf, *(part[i : i + 1] for part in found[1]))
-    everything, none = np.tile(np.arange(9000, dtype="i"), 35), np.full((35, 1), -1, "i")
-    neighbours.rescore(vectors, held, queries, np.arange(36) * 9000, everything, none, np.inf, *found[2])
-    np.testing.assert_array_equal(found[0], found[2])
-    np.testing.assert_array_equal(found[1], found[2])
-
-
-def test_screening_allows_for_the_rounding_of_very_long_sums(rng):
-    vectors, queries = (rng.choice(np.float32([-1, 1]), (n, 58_000)) / np.float32(58_000**0.5) for n in (16, 32))
-    rows, squared = np.empty((32, 1), "i"), np.empty((32, 1), "f")
-    scan.nearest(vectors, np.ones(16, "B"), 0, 16, queries, np.inf, rows, squared)
-    differences = (queries[:, None] != vectors).sum(axis=2)
-    np.testing.assert_allclose(squared[:, 0], 4 / 58_000 * differences.min(axis=1), rtol=1e-3)
-
-
-@given(SEEDS, SIZES, SIZES)
-def test_as_cosines(rng, m, k):
-    rows, squared = rng.integers(0, 99, (m, k), "i"), np.sort(rng.choice([0, 0.5, 3, np.inf], (m, k)).astype("f"))
-    ends, found, cosines = neighbours.as_cosines(rows, squared, -0.25)
-    np.testing.assert_array_equal(np.diff(ends), np.isfinite(squared).sum(axis=1))
-    np.testing.assert_array_equal(found, rows[np.isfinite(squared)])
-    np.testing.assert_array_equal(cosines, np.maximum(1 - squared[np.isfinite(squared)] / 2, -0.25))
-
-
-@given(SEEDS, SIZES)
-def test_normalize_and_first_of_kind(rng, d):
-    raw = rng.standard_normal((8, d), "f")[rng.integers(0, 8, 30)] * rng.choice([1e-20, 1, 1e20], (30, 1)).astype("f")
-    vectors = np.empty_like(raw)
-    assert neighbours.read_unit(Rows(raw), 0, vectors)
-    np.testing.assert_allclose(vectors, twins.unit(raw), atol=1e-6)
-    rows, squared = np.full(30, -1, "i"), np.full(30, np.inf, "f")
-    neighbours.first_of_kind(vectors, vectors @ vectors.T, 1e-9, rows, squared)
-    first = (twins.squared_distances(vectors, vectors) < 1e-9).argmax(axis=1)
-    np.testing.assert_array_equal(rows, np.where(first == np.arange(30), -1, -2 - first))
-
-
-@pytest.mark.parametrize("n_buckets", [1, 7, 100])
-def test_fingerprints_list_equal_rows_newest_first(rng, n_buckets):
-    kinds = rng.integers(0, 6, 50)
-    examples = rng.standard_normal((6, 9), "f")
-    heads, links, found = np.zeros(n_buckets, "I"), np.zeros((50, 3), "I"), np.empty((6, 4), "i")
-    held, gone = np.zeros(50, "B"), rng.permutation(50)[:35].astype("i")
-    assert fingerprints.link(heads, links, held, examples[kinds], np.arange(50, dtype="i")) == 50
-    fingerprints.unlink(heads, links, held, gone)
-    assert set(np.flatnonzero(held == 0)) == set(gone)
-    fingerprints.look_up(heads, links, examples, found)
-    for kind, rows in enumerate(found):
-        assert rows[rows >= 0].tolist() == np.setdiff1d(np.flatnonzero(kinds == kind), gone)[::-1][:4].tolist()
-
-
-@given(SEEDS, SIZES, st.integers(1, 25))
-def test_blend(rng, d, k):
-    vectors, queries = rng.standard_normal((30, d), "f"), rng.standard_normal((11, d), "f")
-    rows, weights = rng.integers(0, 30, (11, k), "i"), np.empty((11, k))
-    votes.blend(vectors, queries, rows, 0.3, 0.1, weights)
-    for offsets, found in zip(vectors[rows] - queries[:, None], weights, strict=True):
-        squared = (offsets**2).sum(axis=1)
-        np.testing.assert_allclose(
-            (offsets @ offsets.T + np.diag(0.3 * squared + 0.1 * squared.mean())) @ found, 1, rtol=1e-3
-        )

@@ -1,4 +1,5 @@
 import numpy as np
+from scipy import sparse
 
 import sdrml
 from kinds.base import QUESTIONS, Kind
@@ -23,8 +24,16 @@ def add(memory, X, y, more=False):
     return memory
 
 
-def search(memory):
-    return np.stack(memory.search(QUESTIONS, 2).padded()).astype(float)
+def search(memory, questions=QUESTIONS):
+    return np.stack(memory.search(questions, 2).padded()).astype(float)
+
+
+def add_sparse(memory, X, y, more=False):
+    return add(memory, widened(X), y, more)
+
+
+def widened(X):
+    return sparse.csr_array(np.pad(X, ((0, 0), (0, 600))))
 
 
 def vector_memory():
@@ -36,5 +45,8 @@ def vector_memory():
 KINDS = {
     "SDRMap": Kind(lambda: sdrml.SDRMap(32, 3), store, query, takes_any_table=False),
     "VectorMemory": Kind(vector_memory, add, search, takes_any_table=False),
+    "VectorMemory-sparse": Kind(
+        sdrml.VectorMemory, add_sparse, lambda memory: search(memory, widened(QUESTIONS)), False
+    ),
     "MemoryClassifier": Kind(sdrml.MemoryClassifier),
 }

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import twins
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -17,6 +18,8 @@ ITEMS = st.lists(st.tuples(st.integers(-4, 4), CODE), min_size=1, max_size=4).ma
 )
 KEY = st.one_of(st.integers(0, 25), st.sampled_from("abc"))
 VECTORS = twins.unit(np.random.default_rng(0).standard_normal((40, 24)))
+NEAR_COPIES = twins.noisy_copies(np.random.default_rng(1), VECTORS, 0.99)
+BALLAST = np.random.default_rng(2).standard_normal((2100, 24))
 
 
 class Reloading(RuleBasedStateMachine):
@@ -51,31 +54,53 @@ class MapMachine(Reloading):
 
 
 class VectorMachine(Reloading):
-    @initialize(capacity=st.sampled_from([1, 5, 20]), use_map=st.booleans())
-    def start(self, capacity, use_map):
-        self.ours, self.model = sdrml.VectorMemory(capacity), {}
-        self.add([(0, 0)])
-        if use_map:
-            self.ours._index.scan_rows = 3
-            self.ours._index.design = self.ours._index.design._replace(n_candidates=0)
+    """With ballast, the memory is large enough to search through its sketches, and the keys lie behind it."""
+
+    @initialize(room=st.sampled_from([1, 5, 20]), n_ballast=st.sampled_from([0, len(BALLAST)]))
+    def start(self, room, n_ballast):
+        self.ours, self.model = sdrml.VectorMemory(room + n_ballast), dict.fromkeys(range(-n_ballast, 0))
+        self.ours.add(list(self.model), BALLAST[:n_ballast])
+
+    def keep_newest(self):
+        evicted = list(self.model)[: -self.ours.capacity]
+        for key in evicted:
+            del self.model[key]
+        return evicted
 
     @rule(items=st.lists(st.tuples(KEY, st.integers(0, 39)), min_size=1, max_size=12))
     def add(self, items):
-        self.ours.add([key for key, _ in items], VECTORS[[kind for _, kind in items]])
+        evicted = []
         for key, kind in items:
             self.model.pop(key, None)
             self.model[key] = kind
-            self.model = dict(list(self.model.items())[-self.ours.capacity :])
+            evicted += self.keep_newest()
+        reported = self.ours.add([key for key, _ in items], VECTORS[[kind for _, kind in items]])
+        assert set(reported) == set(evicted) - set(self.model)
 
     @rule(keys=st.lists(KEY, max_size=4))
     def remove(self, keys):
         assert self.ours.remove(keys) == sum(self.model.pop(key, None) is not None for key in keys)
 
+    @rule(change=st.integers(-4, 4))
+    def resize(self, change):
+        assert self.ours.resize(max(self.ours.capacity + change, 1)) == self.keep_newest()
+
     @invariant()
     def exactly_the_held_vectors_are_found(self):
         assert self.ours.keys() == list(self.model)
-        for kind, (keys, _) in enumerate(self.ours.search(VECTORS, 20, 0.999)):
-            assert set(keys.tolist()) == {key for key, held in self.model.items() if held == kind}
+        recent = [(key, kind) for key, kind in self.model.items() if kind is not None]
+        for kind, (keys, _) in enumerate(self.ours.search(NEAR_COPIES, None, 0.95)):
+            assert keys.tolist() == [key for key, held in recent if held == kind]
+
+
+def test_the_vector_machine_notices_damaged_sketches():
+    machine = VectorMachine()
+    machine.start(20, len(BALLAST))
+    machine.add([("a", 0)])
+    machine.exactly_the_held_vectors_are_found()
+    machine.ours._holdings.index.candidates.clear(np.array([len(BALLAST)], "i"))
+    with pytest.raises(AssertionError):
+        machine.exactly_the_held_vectors_are_found()
 
 
 TestMap, TestVectors = MapMachine.TestCase, VectorMachine.TestCase

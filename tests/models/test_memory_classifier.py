@@ -1,13 +1,18 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
+import sdrml
 from sdrml import MemoryClassifier
+from sdrml.models.remembering.strategy import Strategy, choose_strategy
 
 
-@pytest.mark.parametrize(("rescore", "floor"), [(True, 0.976), (False, 0.963)])
+@pytest.mark.parametrize(("rescore", "floor"), [(True, 0.979), (False, 0.963)])
 def test_mnist_in_any_order(mnist, rescore, floor):
     X, y, X_test, y_test = mnist
     order = np.argsort(y, kind="stable")
@@ -55,7 +60,7 @@ def test_kneighbors_is_exact_on_few_features(rng):
     np.testing.assert_array_equal(indices, expected[1])
 
 
-def test_kneighbors_fills_rows_that_the_map_cannot(mnist):
+def test_kneighbors_fills_rows_that_its_cells_cannot(mnist):
     indices = MemoryClassifier().fit(mnist[0][:30_000], mnist[1][:30_000]).kneighbors(mnist[2][:20], 600, False)
     assert indices.min() >= 0 and all(len(set(row)) == 600 for row in indices)
 
@@ -70,3 +75,98 @@ def test_ties_do_not_favour_the_first_class(rng):
     X = rng.integers(0, 2, (3000, 3))
     y = X[:, 0] ^ (rng.random(3000) < 0.1)
     assert MemoryClassifier().fit(X[np.argsort(y)], np.sort(y)).score(X, y) > 0.85
+
+
+def many_classes(rng, n):
+    y = rng.integers(0, 300, n)
+    return rng.standard_normal((300, 256))[y] + 1.5 * rng.standard_normal((n, 256)), y
+
+
+def a_flag_among_measurements(rng, n):
+    flags = rng.integers(0, 2, (n, 10))
+    measurements = rng.standard_normal((n, 20)) @ rng.standard_normal((20, 100)) / 10
+    return np.hstack([measurements, flags]), flags[:, 0]
+
+
+def missing_value_marks(rng, n):
+    y = rng.integers(0, 10, n)
+    X = (rng.standard_normal((10, 12))[y] + 0.7 * rng.standard_normal((n, 12))) @ rng.standard_normal((12, 200))
+    return np.where(rng.random(X.shape) < 0.0005, -9999, X), y
+
+
+def a_rare_class_in_a_quiet_column(rng, n):
+    y = np.where(rng.random(n) < 0.003, 2, rng.integers(0, 2, n))
+    loud = (3 * y[:, None] % 2 * 2 + rng.standard_normal((n, 3))) @ rng.standard_normal((3, 100)) / 10
+    return np.column_stack([loud, 0.6 * rng.standard_normal((n, 60)), 9 * (y == 2)]), y
+
+
+def texts(rng, n):
+    y = rng.integers(0, 20, n)
+    words = np.where(
+        rng.random((n, 40)) < 0.08,
+        1000 + 100 * y[:, None] + rng.integers(0, 100, (n, 40)),
+        rng.zipf(1.2, (n, 40)) % 8000,
+    )
+    counts = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(n), 40), words.ravel())), (n, 8000))
+    return TfidfTransformer().fit_transform(counts), y
+
+
+@pytest.mark.parametrize(
+    "make", [many_classes, a_flag_among_measurements, missing_value_marks, a_rare_class_in_a_quiet_column, texts]
+)
+def test_a_reduction_never_costs_accuracy(make, rng, monkeypatch):
+    X, y = make(rng, 20_000)
+    model = MemoryClassifier().fit(X[:17_000], y[:17_000])
+    monkeypatch.setattr(
+        "sdrml.models.memory_classifier.choose_strategy", lambda *_: Strategy((), False, "scan", "scan")
+    )
+    for rival in (MemoryClassifier(), KNeighborsClassifier()):
+        ours, theirs = (
+            balanced_accuracy_score(y[17_000:], each.predict(X[17_000:]))
+            for each in (model, rival.fit(X[:17_000], y[:17_000]))
+        )
+        assert ours > theirs - 0.015
+
+
+def test_new_classes_that_a_reduction_cannot_see_are_learned(rng):
+    y = rng.integers(0, 5, 12_000)
+    X = np.pad((3 * np.eye(5, 60)[y] + 0.3 * rng.standard_normal((12_000, 60))), ((0, 0), (0, 60)))
+    model, new = MemoryClassifier().fit(X, y), np.arange(400) % 4
+    assert model._recollection.reduction
+    X_new = X[:400] + 3 * np.eye(4, 120, 100)[new]
+    assert model.partial_fit(X_new[:200], 5 + new[:200]).score(X_new[200:], 5 + new[200:]) > 0.95
+
+
+@pytest.mark.parametrize(("n", "d"), [(300, 2), (9000, 2), (20_000, 20), (9000, 200)])
+def test_a_sample_just_stored_comes_back_with_its_own_label(rng, n, d, tmp_path):
+    X = rng.standard_normal((n + 50, min(d, 6))) @ rng.standard_normal((min(d, 6), d))
+    y = (X[:, 0] > 0).astype(int)
+    model = MemoryClassifier().fit(X[:n], y[:n])
+    assert all(model.partial_fit(X[i, None], [1 - y[i]]).predict(X[i, None]) == 1 - y[i] for i in range(n, n + 50))
+    model.save(tmp_path / "model")  # these sizes reach each way of finding neighbours
+    np.testing.assert_array_equal(sdrml.load(tmp_path / "model").predict_proba(X + 0.1), model.predict_proba(X + 0.1))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        datasets.load_breast_cancer(return_X_y=True),
+        datasets.load_digits(return_X_y=True),
+        datasets.make_moons(6000, noise=0.4, random_state=0),
+        datasets.make_classification(6000, 20, flip_y=0.3, weights=[0.8], random_state=0),
+        ((table := datasets.make_classification(4000, 12, flip_y=0.3, random_state=0))[0] > 0, table[1]),
+    ],
+)
+def test_log_loss_is_no_worse_than_that_of_20_neighbours(table):
+    X, y = table
+    models = (model.fit(X[::2], y[::2]) for model in (MemoryClassifier(), KNeighborsClassifier(20)))
+    ours, theirs = (log_loss(y[1::2], model.predict_proba(X[1::2])) for model in models)
+    assert ours <= theirs + 0.002
+
+
+def test_the_strategy_follows_the_shape():
+    assert choose_strategy(1000, 784, False, True, None) == Strategy((), False, "scan", "scan")
+    assert choose_strategy(60_000, 784, False, True, None) == Strategy((47, 159), False, "cells", "cells")
+    assert choose_strategy(60_000, 784, False, False, 30) == Strategy((30,), True, "hits", "hits")
+    assert choose_strategy(60_000, 2**20, True, True, None)[:3] == ((), False, "scan")
+    assert [choose_strategy(10**6, d, False, True, None).finder for d in (8, 16, 17)] == ["tree", "scan", "cells"]

@@ -3,9 +3,19 @@ import pytest
 from sklearn.metrics import recall_score
 from sklearn.naive_bayes import BernoulliNB
 
-from sdrml import MLPClassifier, MLPRegressor, NaiveBayes, Perceptron, RankNet, SDRClassifier, metrics, optim
+from sdrml import (
+    MemoryClassifier,
+    MLPClassifier,
+    MLPRegressor,
+    NaiveBayes,
+    Perceptron,
+    RankNet,
+    SDRClassifier,
+    metrics,
+    optim,
+)
 
-CLASSIFIERS = [MLPClassifier, Perceptron, SDRClassifier, NaiveBayes]
+CLASSIFIERS = [MLPClassifier, Perceptron, SDRClassifier, NaiveBayes, MemoryClassifier]
 each_learner = pytest.mark.parametrize("make", [*CLASSIFIERS, MLPRegressor])
 each_classifier = pytest.mark.parametrize("make", CLASSIFIERS)
 

@@ -14,7 +14,7 @@ from sdrml.neighbours.finders import Scan
 from sdrml.neighbours.pages import first_rows
 from sdrml.neighbours.stores import Store
 
-MIXTURE_PROBES, REDUCTION_PROBES = 600, 2000  # held-out samples
+MIXTURE_PROBES, REDUCTION_PROBES = 1000, 2000  # held-out samples
 ENOUGH_VARIANCE = 0.5  # components that hold less of it are not even tried
 SURE = 0.75  # a right answer with this probability is taken to be right without the reduction too
 TOLERATED_LOSS = 0.004  # of accuracy; about the most by which two equally good searches differ on the probes
@@ -60,19 +60,19 @@ class Learner:
 
     def _mixture(self, ballots: voting.Ballots, probes: np.ndarray) -> np.ndarray:
         """It is learned from the first probes, which are a plain random sample."""
-        some, labels, weights = slice(REDUCTION_PROBES // 2), self.samples.labels[probes], self.samples.weights[probes]
+        some, labels, weights = slice(MIXTURE_PROBES), self.samples.labels[probes], self.samples.weights[probes]
         return voting.learn_mixture(ballots.part(some), labels[some], weights[some], self.samples.class_totals)
 
     def _probes_of_every_class(self, rng: np.random.Generator) -> np.ndarray:
-        """Half are random samples. The others are spread evenly over the classes, so that a rare one cannot be lost."""
+        """The first are random samples. The rest are spread evenly over the classes, so that no rare one is lost."""
         order = rng.permutation(self.samples.n)[: 50 * REDUCTION_PROBES]
-        plain, rest = order[: REDUCTION_PROBES // 2], order[REDUCTION_PROBES // 2 :]
+        plain, rest = order[:MIXTURE_PROBES], order[MIXTURE_PROBES:]
         labels = self.samples.labels[rest]
         lot = rng.random(len(rest)) * np.bincount(labels)[labels]
-        return np.concatenate([plain, rest[np.argpartition(lot, len(plain))[: len(plain)]]])
+        return np.concatenate([plain, rest[np.argsort(lot)[: REDUCTION_PROBES - MIXTURE_PROBES]]])
 
     def _costs_no_accuracy(self, recollection: Recollection, ballots: voting.Ballots, probes: np.ndarray) -> bool:
-        """Searching the whole table is slow, so it is asked only about the probes that the reduction leaves in doubt."""
+        """Searching the whole table is slow, so it is done only for the probes that the reduction leaves in doubt."""
         truth, totals, mixture = self.samples.labels[probes], self.samples.class_totals, recollection.mixture
         doubtful = np.flatnonzero(voting.chance_of(truth, ballots, totals, voting.FIRST_MIXTURE) < SURE)
         was_right = voting.best_classes(ballots, totals, mixture) == truth

@@ -24,7 +24,7 @@ OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
 VOTE_CELLS = 1 << 16  # probabilities that are held at once where only the best is wanted
 SOLVE_COST = 2 * costs.CONVERT_VALUE  # per pair of neighbours
 # Before any sample is held out, the opinions count as if each had been the right one this many times.
-PRIOR_COUNTS = np.array([[0, 8, 1.5, 0.5], [20, 0.5, 0.25, 0.25]])
+PRIOR_COUNTS = np.array([[0, 8, 0.5, 0.25], [8, 0.25, 0.25, 0.25]])
 FIRST_MIXTURE = PRIOR_COUNTS / PRIOR_COUNTS.sum(axis=1, keepdims=True)
 EM_STEPS = 25
 

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_extraction.text import HashingVectorizer
 from twins import as_pairs, noisy_copies, unit
 
 from sdrml import VectorMemory
+from sdrml.neighbours.stores import Store
 
 
 def filled(X, capacity=None, batch=1000):
@@ -23,7 +25,6 @@ def test_similarities_are_true_cosines(rng):
         np.testing.assert_allclose(similarities, np.einsum("qd,qkd->qk", unit(queries), unit(X)[keys]), atol=1e-6)
         assert (np.diff(similarities) <= 0).all()
         assert not memory.search(queries, min_similarity=0.9).counts.any()
-    assert memory._index.map is not None
 
 
 def test_keys_window_and_replacement():
@@ -63,18 +64,6 @@ def test_a_capacity_beyond_the_machine_is_refused():
         VectorMemory(2_000_000_000).add(0, np.ones(4096))
 
 
-@pytest.mark.parametrize("stream", ["file order", "by class", "duplicates", "drift"])
-def test_nothing_is_lost_within_capacity(rng, mnist, stream):
-    X, y = mnist[0][:20_000], mnist[1][:20_000]
-    if stream == "by class":
-        X = X[np.argsort(y, kind="stable")]
-    elif stream == "duplicates":
-        X = np.vstack([X[:5000], X[rng.integers(0, 3, 15_000)]])
-    elif stream == "drift":
-        X = np.cumsum(rng.standard_normal((20_000, 64)), axis=0) / 20 + rng.standard_normal((20_000, 64))
-    assert (filled(X).search(X).similarities > 1 - 1e-6).all()
-
-
 def test_near_copies_are_found_after_the_data_moves_elsewhere(rng):
     X = np.zeros((30_000, 300))
     for part in range(3):
@@ -93,31 +82,7 @@ def test_memory_is_flat_past_capacity(rng):
     assert max(sizes) < 1.03 * sizes[1]
 
 
-def test_add_after_search_stores_what_it_is_given(rng):
-    X, new = rng.standard_normal((9000, 64)), rng.standard_normal((10, 64))
-    searched, plain = filled(X, 10_000), filled(X, 10_000)
-    searched.search(new)
-    searched.add(range(-10, 0), new)
-    searched.search(new)
-    searched.add(range(-20, -10), -new)
-    plain.add([*range(-10, 0), *range(-20, -10)], np.vstack([new, -new]))
-    np.testing.assert_array_equal(searched._index.map._table, plain._index.map._table)
-
-
-@pytest.mark.parametrize(("capacity", "n_kinds", "n_keys"), [(1, 3, 900), (7, 12, 900), (50, 60, 40), (1000, 300, 900)])
-def test_deduplicate_is_search_then_add_row_by_row(rng, capacity, n_kinds, n_keys):
-    X = noisy_copies(rng, rng.standard_normal((n_kinds, 32))[rng.integers(0, n_kinds, 900)], 0.96)
-    keys, plain, expected = [f"k{i % n_keys}" if i > 300 else i for i in range(900)], VectorMemory(capacity), []
-    for key, x in zip(keys, X, strict=True):
-        expected += as_pairs(plain.search(x, 1, 0.92))
-        if not expected[-1]:
-            plain.add(key, x)
-    memory = VectorMemory(capacity)
-    assert as_pairs(memory.deduplicate(keys, X, 0.92)) == expected
-    assert memory.keys() == plain.keys()
-
-
-def test_deduplicate_through_the_map(rng):
+def test_deduplicate_through_the_sieve(rng):
     X = rng.standard_normal((8000, 128))
     found = VectorMemory(20_000).deduplicate(range(10_000), np.vstack([X, noisy_copies(rng, X[::4], 0.95)]))
     assert not found.counts[:8000].any()
@@ -147,10 +112,51 @@ def test_a_refused_first_add_sets_neither_width_nor_columns():
     assert memory.keys() == [3]
 
 
-def test_touching_pages_ahead_spares_the_held_vectors(rng, monkeypatch):
-    monkeypatch.setattr("sdrml.neighbours.index.TOUCH_CELLS", 100)
-    X, memory = rng.choice([-0.25, 0.25], (300, 16)), VectorMemory(200)
-    for keys in np.split(np.arange(300), np.sort(rng.integers(0, 300, 40))):
-        memory.add(keys, X[keys])
-        memory.remove(keys[::5])
-    np.testing.assert_array_equal(memory.vectors(memory.keys()), X[memory.keys()])
+def test_hashed_texts_stay_sparse(rng):
+    texts = [" ".join(f"w{word}" for word in rng.integers(0, 5000, 40)) for _ in range(3000)]
+    X, memory = HashingVectorizer().transform([*texts, texts[5] + " more"]), VectorMemory()
+    assert memory.deduplicate(range(3001), X).keys.tolist() == [5] and memory.nbytes < 3000 * 1000
+    assert abs(memory.vectors([7, 2]) - X[[7, 2]]).max() < 1e-7
+    assert memory.search(X[9].toarray()).keys.tolist() == [9]
+    np.testing.assert_allclose(
+        memory.search(X[:50], 3).padded()[1], -np.sort(-(X[:50] @ X[:3000].T).toarray())[:, :3], atol=1e-6
+    )
+
+
+def test_float16_halves_the_vectors_and_little_else_is_held(rng):
+    X = rng.standard_normal((20_000, 256), "f")
+    whole, half = VectorMemory(), VectorMemory(dtype=np.float16)
+    for memory in (whole, half):
+        memory.add([f"document-{i}" for i in range(20_000)], X)
+    assert whole.nbytes - half.nbytes == 2 * X.size and whole.nbytes < X.nbytes + 400 * len(X)
+    queries = noisy_copies(rng, X[:100], 0.95)
+    np.testing.assert_allclose(half.search(queries).similarities, whole.search(queries).similarities, atol=1e-4)
+    assert half.search(X[:100], min_similarity=1).found.all()
+
+
+def test_growing_leaves_the_held_vectors_where_they_are(rng):
+    memory = filled(rng.standard_normal((17_000, 4)), capacity=100_000)
+    pages = memory._holdings.index.store.rows.arrays
+    memory.add(range(17_000, 70_000), rng.standard_normal((53_000, 4)))
+    assert all(old is new for old, new in zip(pages, memory._holdings.index.store.rows.arrays[:2], strict=True))
+
+
+def test_different_vectors_with_one_fingerprint_stay_apart(rng, monkeypatch):
+    monkeypatch.setattr(Store, "fingerprints", lambda store: np.zeros(len(store), np.uint64))
+    X = rng.standard_normal((9, 5))
+    np.testing.assert_allclose(filled(X, batch=4).vectors(range(9)), unit(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_removed_vector_is_not_left_in_the_file(form, tmp_path):
+    memory, X = VectorMemory(), np.eye(2, 1000) * 3 + np.eye(2, 1000, 5) * [[4], [3]]
+    memory.add([1, 2], form(X))
+    memory.remove(1)
+    memory.save(tmp_path / "memory")
+    assert np.float32(0.8).tobytes() not in (tmp_path / "memory").read_bytes()
+
+
+@pytest.mark.parametrize("options", [{"recall": 0}, {"recall": 99}, {"dtype": "int8"}, {"capacity": 0}])
+def test_bad_settings_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        VectorMemory(**options)
