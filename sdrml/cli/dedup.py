@@ -58,7 +58,7 @@ def dedup(
         raise ValueError("--min-similarity and --capacity do not apply to --measure equal")
     options = inputs.reading_options(
         label, id_column=id_column, ignore=ignore, features=feature, header=header, decimal=decimal, quotes=quotes,
-        encoding=encoding, n_threads=threads,
+        encoding=encoding, n_threads=threads, fills_blanks=measure == "equal",
     )  # fmt: skip
     reader = Reader(vectors, options, Purpose.RECORDS if measure == "equal" else Purpose.VECTORS, streams=True)
     parts = iter(reader)
@@ -130,7 +130,9 @@ class EqualRows:
 
         X = part.X if isinstance(part.X, np.ndarray) else part.X.toarray()
         numbers = np.ascontiguousarray(X, np.float64) + 0.0  # which makes -0.0 into 0.0
-        texts = zip(*(cells.to_pylist() for cells in part.texts), strict=True) if part.texts else [()] * len(part)
+        numbers[np.isnan(numbers)] = np.nan  # one pattern of bits for every blank
+        digits = [""] * len(part) if part.lost_digits is None else part.lost_digits
+        texts = zip(digits, *(cells.fill_null("").to_pylist() for cells in part.texts), strict=True)
         earlier = []
         for row, (values, words) in enumerate(zip(numbers, texts, strict=True), first_row):
             digest = blake2b(values.tobytes() + ascii(words).encode(), digest_size=16).digest()

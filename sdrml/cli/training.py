@@ -1,6 +1,6 @@
 """Fit a model to samples that were read from a file, with the preparation that they need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sdrml._core.terminal import progress, table
@@ -67,7 +67,9 @@ class Recipe:
             predictor.notes["fill"] = medians(data.X).tolist()
             return predictor.features(data)
         widths = [column.width for column in self.roles.of_kind("vector")]
-        features = as_table(data, kinds, widths, self.notes.get("feature_names"))
+        # As dictionaries, categories stay categories even if they are dates.
+        categorical = replace(data, texts=[cells.dictionary_encode() for cells in data.texts])
+        features = as_table(categorical, kinds, widths, self.notes.get("feature_names"))
         predictor.preparer = TablePreparer(scale, n_threads=self.steps[-1].n_threads).fit(features)
         return predictor.preparer.transform(features)
 

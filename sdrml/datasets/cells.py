@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from sdrml._core.spellings import DATE, MISSING
+
 Kind = Literal["number", "text", "vector", "empty", "nested"]
 
-MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."))
+CURRENCIES = "$£¥\u20a0-\u20c0"  # for a character class; the range holds € and ₹
 NUMBER = re.compile(r"[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|true|false", re.IGNORECASE)
 PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+\x00)++")
 WHOLE = re.compile(r"[-+\u2212]?[0-9]+([.,]0*)?|true|false", re.IGNORECASE)
-# Such as $1,200.50, 12 % or (3.5). These are refused as numbers, where as categories they would quietly teach nothing.
+# Such as $1,200.50, 12 % or (3.5). They are numbers or errors, since as categories they would teach nothing.
 AMOUNT = re.compile(
-    r"[-+\u2212(]?[$€£¥]?\s?-?([0-9]{1,3}([.,'\u2019\s][0-9]{2,3})*[.,'\u2019\s][0-9]{3}|[0-9]+)([.,][0-9]+)?"
-    r"\s?[%$€£¥]?[-)]?|[-+]?inf(inity)?",
+    r"[-+\u2212(]?[$£¥\u20a0-\u20c0]?\s?-?([0-9]{1,3}([.,'\u2019\s][0-9]{2,3})*[.,'\u2019\s][0-9]{3}|[0-9]+)([.,][0-9]+)?"
+    r"\s?[%$£¥\u20a0-\u20c0]?[-)]?|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
 VECTOR = re.compile(
+    r"(?!\(.*\]|\[.*\))"  # a bin such as (20, 30] is a category
     r"[\[({]\s*[-+]?\.?[0-9][-+0-9.eE]*+[,\s][-+0-9.eE,\s]*+[\])}]|([-+0-9.eE]++[,\s]++){7,}[-+0-9.eE]+"
 )
 ID_NAME = re.compile(
@@ -31,6 +34,7 @@ STRAY_SHARE = 0.02  # and so are words that make up no more of a column than thi
 MAX_CLASSES = 100  # of a column of numbers that looks like classes
 MIN_ID_ROWS, MIN_COUNTER_ROWS = 5, 30  # fewer rows may all differ, or count up, by chance
 FREE_TEXT_SHARE = 0.95  # of cells that differ, in a column of names or sentences
+FREE_TEXT = "text that differs in almost every row"
 
 
 def is_number(cell: str) -> bool:
@@ -127,6 +131,21 @@ class Column:
         """Whether it holds text that hardly ever repeats, as names and sentences do."""
         n_cells = sum(self.counts.values()) if self.kind == "text" else 0
         return n_cells >= MIN_ID_ROWS and len(self.counts) >= FREE_TEXT_SHARE * n_cells
+
+    @cached_property
+    def is_date(self) -> bool:
+        """Whether it holds dates such as 2020-01-31, with or without a time."""
+        return self.kind == "text" and all(re.match(DATE, cell) for cell in self.counts)
+
+    @cached_property
+    def has_amounts(self) -> bool:
+        """Whether some of its numbers are written with a sign or separators, as money is."""
+        return any(not is_number(cell) and AMOUNT.fullmatch(cell) for cell in self.counts)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it has too few values to be judged: none, or text in under half of the rows that does not repeat."""
+        return self.kind == "empty" or (self.is_free_text and 2 * sum(self.counts.values()) < len(self.sample))
 
     @property
     def is_id(self) -> bool:

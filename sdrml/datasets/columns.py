@@ -1,10 +1,12 @@
 """Decide what each column of a table is for: by the options, by its name and values, or as in an earlier table."""
 
 import itertools
+import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
-from sdrml.datasets.cells import Column, listed
+from sdrml.datasets.cells import FREE_TEXT, Column, listed
 from sdrml.datasets.label_guess import doubt, label_by_name, label_by_values
 from sdrml.datasets.options import Key, Options, Purpose, spelled
 from sdrml.datasets.source import ReadError
@@ -16,6 +18,7 @@ ROW_LABEL_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # under which pandas 
 QID_NAMES = ("qid", "query_id", "queryid", "query")
 DOC_ID_NAMES = ("doc_id", "docid")
 FEATURE_KINDS = ("number", "text", "vector")
+MIN_COMPONENTS, COMPONENT_SHARE = 8, 0.75  # so many columns, numbered alike, are a vector beside other facts
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Roles:
     id: Column | None = None
     qid: Column | None = None
     left_out: list[str] = field(default_factory=list)
+    late: list[int] = field(default_factory=list)  # the places among the features of those that `late_columns` judges
 
     def with_kinds(self) -> list[tuple[Column, str]]:
         return list(zip(self.features, self.kinds, strict=True))
@@ -107,17 +111,25 @@ def choose_columns(table: "Table", options: Options, purpose: Purpose) -> Roles:
         others = " ".join(spelled(purpose, "ignore", column.key) for column in vectors[1:])
         raise ReadError(table.path, f"it has {len(vectors)} columns of vectors; leave all but one out, as in {others}")
 
+    beside_vector = _beside_components(free) if purpose is Purpose.VECTORS else []
     for column in free:
-        if column in categories:
+        if column in categories or (purpose is Purpose.RECORDS and column.kind == "empty" and not column.is_id):
             roles.add(column, "text")
+        elif purpose.is_for_a_model and column.is_date:
+            roles.add(column)
         elif column in insisted or column.kind == "vector":
             roles.add(column, "text" if column.kind == "text" and takes_text else None)
         elif column.kind == "nested":
             roles.leave_out(column, "neither numbers nor text")
         elif purpose is Purpose.VECTORS and (vectors or column.kind == "text"):
             roles.leave_out(column, "not the vector" if vectors else "text")
+        elif column in beside_vector and not column.is_id:
+            roles.leave_out(column, "not the vector")
+        elif purpose.is_for_a_model and column.is_sparse and not (column.is_id or table.is_sampled_whole):
+            roles.late.append(len(roles.features))
+            roles.add(column, "text")
         elif column.is_free_text and (purpose.is_for_a_model or (vectors and not takes_text)):
-            roles.leave_out(column, "text that differs in almost every row")
+            roles.leave_out(column, FREE_TEXT)
         elif column.is_id or (column.is_free_text and not takes_text):
             raise _looks_like_an_id(table, column, purpose)
         else:
@@ -143,6 +155,12 @@ def match_columns(table: "Table", options: Options, purpose: Purpose, schema: Sc
         _find_as_before(table, roles, schema, options)
         if needs_label:
             others = [column for column in free if column not in taken and column not in (roles.id, roles.qid)]
+            if purpose.is_for_a_model and isinstance(schema.label, str) and options.label == "auto":
+                # A guess by values could score the model against a column that it never learned.
+                roles.label = roles.label or label_by_name(table.path, others, purpose)
+                if roles.label is None:
+                    cause = f"it has no labels in a column named {schema.label!r}; name their column with --label"
+                    raise ReadError(table.path, cause)
             _find_label(table, roles, others, options, purpose)
         return roles
     if placed := _as_placed_before(table, roles, free, schema, options, purpose):
@@ -214,6 +232,15 @@ def _named_by_options(table: "Table", options: Options, purpose: Purpose) -> tup
             roles.leave_out(column, "empty" if is_margin else "row labels")
             free.remove(column)
     return roles, free
+
+
+def _beside_components(columns: list[Column]) -> list[Column]:
+    """The numbers, such as a year, that stand beside a vector's components e0, e1, e2, and would swamp its cosine."""
+    stems = {column: re.sub("[0-9]+", "0", column.name or "") for column in columns if column.kind != "text"}
+    for stem, count in Counter(stems.values()).most_common(1):
+        if count >= max(MIN_COMPONENTS, COMPONENT_SHARE * len(stems)):
+            return [column for column, its_stem in stems.items() if "0" not in its_stem and its_stem != stem]
+    return []
 
 
 def _find_label(table: "Table", roles: Roles, columns: list[Column], options: Options, purpose: Purpose) -> None:

@@ -13,6 +13,7 @@ from sdrml._core import costs
 from sdrml._core.files import StrPath
 from sdrml._core.matrix import stacked
 from sdrml._core.threads import map_chunks
+from sdrml.datasets import late_columns
 from sdrml.datasets.bitmaps import read_bitmaps
 from sdrml.datasets.columns import Roles, Schema, choose_columns, match_columns, wrong_width
 from sdrml.datasets.formats import TABLES, format_of, table_of
@@ -38,6 +39,8 @@ class Part:
     ids: np.ndarray | None = None
     qid: np.ndarray | None = None
     texts: list[Any] = field(default_factory=list)
+    late_numbers: list[Any] = field(default_factory=list)  # what `late_columns` needs
+    lost_digits: np.ndarray | None = None  # of records: for each row, the whole numbers that X has rounded
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -46,7 +49,8 @@ class Part:
         """Some of the samples."""
         y, ids, qid = (each[rows] if isinstance(each, np.ndarray) else None for each in (self.y, self.ids, self.qid))
         texts = [cells[rows] if isinstance(rows, slice) else cells.take(rows) for cells in self.texts]
-        return Part(self.X[rows], y, ids, qid, texts)
+        lost_digits = None if self.lost_digits is None else self.lost_digits[rows]
+        return Part(self.X[rows], y, ids, qid, texts, lost_digits=lost_digits)
 
 
 class Reader:
@@ -95,9 +99,13 @@ class Reader:
             joined[name] = None if pieces[0] is None else _joined(pieces)
         texts = [_joined(list(cells)) for cells in zip(*(part.texts for part in parts), strict=True)]
         widest = max(part.X.shape[1] for part in parts)  # libsvm files leave zeros out
-        return Part(
-            _stacked([_widened(part.X, widest) for part in parts], self.options.n_threads), texts=texts, **joined
-        )
+        X = _stacked([_widened(part.X, widest) for part in parts], self.options.n_threads)
+        whole = Part(X, texts=texts, **joined)
+        if self.roles and self.roles.late and self.schema:
+            late_columns.settle(self.roles, whole, parts)
+            self.schema = self.roles.schema(len(self.schema.roles or ()))
+            self.left_out += [column for column in self.roles.left_out if column not in self.left_out]
+        return whole
 
     def _sources(self) -> Iterator[tuple[StrPath, Iterator[Part]]]:
         paths = iter(self.paths)
@@ -160,6 +168,7 @@ class Reader:
         else:
             roles = match_columns(table, options, purpose, self.schema, not self.streams)
         self.roles = self.roles or roles
+        roles.late = self.roles.late
         self.left_out += [column for column in roles.left_out if column not in self.left_out]
 
         label = roles.label
@@ -168,6 +177,7 @@ class Reader:
             roles = dataclasses.replace(roles, label=None)
         numbers = roles.of_kind("number")
         others = [*roles.of_kind("text"), *roles.of_kind("vector"), *filter(None, (roles.label, roles.id, roles.qid))]
+        others += numbers if purpose is Purpose.RECORDS else []  # as text, long numbers keep every digit
         n_rows = 0
         for part in table.map(lambda batch: self._part(batch, roles), numbers, others):
             n_rows += len(part)
@@ -186,12 +196,16 @@ class Reader:
             X = values.as_numbers(batch, numbers, self.options.fills_blanks)
         else:
             X = np.zeros((len(batch), 0), np.float32)
+        is_record = self.purpose is Purpose.RECORDS
+        lost_digits = values.lost_digits(batch, roles.of_kind("number"), X) if is_record else None
         for column in roles.of_kind("vector"):
             start = roles.spans()[roles.features.index(column)].start
             vectors = values.as_vectors(batch, column)
             X = np.hstack([X[:, :start], vectors, X[:, start:]]) if X.shape[1] else vectors
 
         part = Part(values.narrowed(X), texts=[values.as_text(batch, column) for column in roles.of_kind("text")])
+        part.late_numbers = [late_columns.try_as_numbers(batch, roles.features[place]) for place in roles.late]
+        part.lost_digits = lost_digits
         if roles.label and self.purpose in NUMBER_LABELS:
             part.y = values.as_numbers(batch, [roles.label], blanks=False)[:, 0].astype(np.float64)
         elif roles.label:

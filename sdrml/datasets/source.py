@@ -10,7 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import IO, Any, Self
 
 import numpy as np
@@ -45,7 +45,7 @@ class Samples:
         The shape of each image.
     ids : ndarray of shape (n_samples,), or None
         The cells of the id column, or the words of a file of word vectors.
-    left_out : list of str
+    left_out : sequence of str
         The columns that were left out although no option named them, each with the reason.
 
     Examples
@@ -62,7 +62,7 @@ class Samples:
     label_column: str | int | None = None
     image_shape: tuple[int, ...] | None = None
     ids: np.ndarray | None = None
-    left_out: list[str] = field(default_factory=list)
+    left_out: Sequence[str] = ()
 
 
 class ReadError(ValueError):

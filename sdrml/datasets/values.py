@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sdrml._core.files import StrPath
-from sdrml.datasets.cells import MISSING, Column, is_word
+from sdrml._core.spellings import DATE, MISSING, NULL_MARKS, as_milliseconds
+from sdrml.datasets import money
+from sdrml.datasets.cells import MAX_CLASSES, Column, is_word
 from sdrml.datasets.source import ReadError
 from sdrml.datasets.table import Batch, is_list, is_numeric
 
 PLAIN_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 STRAY_LABEL_SHARE = 0.005  # words that make up no more of the labels than this, among numbers, are no class
+LOOKALIKES = ("Na", "na", "Nan", "Null")  # of the marks for a missing label, which no program spells so
 
 
 def as_numbers(batch: Batch, columns: Sequence[Column], blanks: bool) -> np.ndarray:
@@ -31,6 +36,17 @@ def as_numbers(batch: Batch, columns: Sequence[Column], blanks: bool) -> np.ndar
             row, place = divmod(int(wrong.argmax()), len(columns))
             raise _not_a_number(batch, columns[place], row)
     return X
+
+
+def lost_digits(batch: Batch, columns: Sequence[Column], X: np.ndarray) -> np.ndarray:
+    """For each row, the text of the whole numbers that are too long for float64 to tell apart."""
+    digits = np.full(len(batch), "", object)
+    for place in np.flatnonzero((np.abs(X, dtype=np.float64) >= 2.0**53).any(axis=0)).tolist():
+        cells = as_text(batch, columns[place]).to_pylist()
+        for row in np.flatnonzero(np.abs(X[:, place], dtype=np.float64) >= 2.0**53).tolist():
+            number = cells[row].replace(",", ".").replace("\u2212", "-")
+            digits[row] += f"{int(Decimal(number)) if re.match(PLAIN_NUMBER, number) else number} "
+    return digits
 
 
 def narrowed(X: np.ndarray) -> np.ndarray:
@@ -129,7 +145,9 @@ def as_labels(parts: Sequence[LabelCells]) -> np.ndarray:
     if stray := _stray_labels(counts):
         part = next(part for part in parts if stray.intersection(part.distinct))
         place = next(place for place, label in enumerate(part.distinct) if label in stray)
-        cause = f"{part.title} has {part.distinct[place][:40]!r} among labels that are numbers"
+        has_words = any(map(is_word, counts.keys() - stray))
+        why = ", which marks a missing label" if has_words else " among labels that are numbers"
+        cause = f"{part.title} has {part.distinct[place][:40]!r}{why}"
         raise ReadError(part.path, cause, part.first_lines[place], part.unit)
 
     values: dict[str, Any] = numbers
@@ -143,12 +161,15 @@ def as_labels(parts: Sequence[LabelCells]) -> np.ndarray:
 
 
 def _stray_labels(counts: dict[str, int]) -> set[str]:
-    """Among labels that are numbers: the marks for a missing value, and words that are too rare to be a class."""
+    """The marks for a missing value, and among labels that are numbers the words that are too rare to be a class."""
     missing = {label for label in counts if label.lower() in MISSING}
     words = {label for label in counts if is_word(label)}
     n_rows = sum(counts.values())
     if len(missing | words) == len(counts):
-        return set()
+        # NA is a class among codes such as EU and AS, and so is null in a long list of words.
+        are_codes = all(len(word) <= 3 and word.isupper() for word in words) and any(len(word) == 2 for word in words)
+        marks = {label for label in missing if label.lower() in NULL_MARKS and label not in LOOKALIKES}
+        return marks - ({"NA"} if are_codes else set()) if 1 < len(words) <= MAX_CLASSES else set()
     are_rare = n_rows > 2 and sum(counts[word] for word in words) <= max(STRAY_LABEL_SHARE * n_rows, 1)
     return missing | words if are_rare or not words else set()
 
@@ -178,12 +199,18 @@ def _parsed(batch: Batch, column: Column, blanks: bool) -> pa.Array:
     cells = batch.column(column)
     if is_numeric(cells.type):
         return cells.cast(pa.float64(), safe=False)
+    if batch.decimal == "." and pa.types.is_string(cells.type) and not column.is_date:
+        with suppress(pa.ArrowInvalid):  # the usual case, in which no cell needs tidying
+            return cells.cast(pa.float64())
     text = pc.utf8_lower(as_text(batch, column))
     is_missing = pc.is_in(text, pa.array([*MISSING, None], pa.string()))
+    dates = as_milliseconds(text) if blanks and (column.is_date or column.kind == "empty") else None
+    if blanks and column.has_amounts:
+        text = money.as_plain_text(text, column, batch.decimal)
     swaps = {"\u2212": "-", "true": "1", "false": "0"} | ({".": "!", ",": "."} if batch.decimal == "," else {})
     for old, new in swaps.items():
         text = pc.replace_substring(text, old, new)
-    numbers = _plain_numbers(text)
+    numbers = dates if dates is not None and dates.null_count < len(dates) else _plain_numbers(text)
     # A word becomes infinite, so that the caller reports the first fault in the order of the rows.
     return pc.if_else(is_missing, numbers, numbers.fill_null(np.inf)) if blanks else numbers
 
@@ -201,6 +228,8 @@ def _not_a_number(batch: Batch, column: Column, row: int) -> ReadError:
     if not cell:
         return batch.error(row, f"{column.title} is empty")
     cause = f"{column.title} has {cell[:40]!r}, which is not a plain number with {batch.decimal!r} as its decimal mark"
-    if is_word(cell):
+    if column.is_date and not re.match(DATE, cell):
+        cause = f"{column.title} has {cell[:40]!r}, which is not a date such as 2020-01-31"
+    if cell.lower() not in MISSING:
         cause += "; the ignore option leaves a column out, and train's --category reads it as text"
     return batch.error(row, cause)

@@ -16,6 +16,7 @@ from sdrml._core.estimator import fits
 from sdrml._core.matrix import sample_rows
 from sdrml._core.scaling import Scaling
 from sdrml._core.shared import reads
+from sdrml._core.spellings import DATE, MISSING, NULL_MARKS, as_milliseconds
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 
@@ -33,6 +34,8 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
     - A missing number becomes its column's median. The numbers are then standardised in a way that outliers and long
       tails cannot spoil.
+    - A date, or text such as `2020-01-31 12:00`, is a number: the milliseconds since 1970. To keep dates as
+      categories, give their column a categorical type.
     - A column of text becomes a column of 0 and 1 for each category. A blank is a category too. One that was rare
       or unseen in `fit` gives all zeros. Slips such as `Male.` for `male`, or `1.0` for `1`, are the same category.
     - A column that holds a vector in each cell is left as it is.
@@ -171,7 +174,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         numbers = np.empty((len(positions), len(columns[0])))
         for values, position in zip(numbers, positions, strict=True):
             cells = columns[position]
-            values[:] = cells if isinstance(cells, np.ndarray) else cells.cast("float64", safe=False).to_numpy(False)
+            values[:] = _as_numbers(cells)
             if len(too_large := np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)):
                 fault = f"is {values[too_large[0]]}, but every value must be finite and within float32's range"
                 raise RowError("X", too_large[0], fault, position)
@@ -240,8 +243,37 @@ def _kind_of(cells: Any) -> str:
 
     if types.is_nested(cells.type):
         return "vector"
+    if types.is_dictionary(cells.type):
+        return "text"
     tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
-    return "number" if any(test(cells.type) for test in tests) else "text"
+    return "number" if any(test(cells.type) for test in tests) or _dates(cells) is not None else "text"
+
+
+def _dates(cells: Any) -> np.ndarray | None:
+    """A column as milliseconds since 1970, if it holds dates and nothing else but blanks."""
+    import pyarrow as pa
+
+    distinct, codes = _encoded(cells)
+    is_blank = np.array([text.lower() in MISSING for text in distinct])
+    if is_blank.all() or not re.match(DATE, distinct[is_blank.argmin()]):
+        return None
+    values = as_milliseconds(pa.array(distinct)).to_numpy(False)
+    return np.asarray(values[codes]) if (np.isnan(values) == is_blank).all() else None
+
+
+def _as_numbers(cells: Any) -> np.ndarray:
+    if isinstance(cells, np.ndarray):
+        return cells
+    import pyarrow as pa
+
+    try:
+        return np.asarray(cells.cast("float64", safe=False).to_numpy(False))
+    except pa.ArrowException:
+        if cells.null_count == len(cells):
+            return np.full(len(cells), np.nan)
+        if (dates := _dates(cells)) is None:
+            raise
+        return dates
 
 
 def _encoded(cells: Any) -> tuple[list[str], np.ndarray]:
@@ -264,6 +296,8 @@ def _places(cells: Any, categories: list[str]) -> np.ndarray:
     distinct, codes = _encoded(cells)
     exact = {category: place for place, category in enumerate(categories)}
     loose = {_loosely(category): place for category, place in exact.items()}
+    if blanks := [loose[mark] for mark in NULL_MARKS if mark in loose]:  # each program spells a blank its own way
+        loose = dict.fromkeys(NULL_MARKS, blanks[0]) | loose
     return np.asarray(np.array([exact.get(text, loose.get(_loosely(text), -1)) for text in distinct])[codes])
 
 
