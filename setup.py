@@ -10,7 +10,10 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Modules with no vector loops, which one build serves.
-SCALAR = {"_shared", "arena", "codes", "cpu", "key_book", "letor", "pages", "pixels", "records", "row_table", "team"}
+SCALAR = {
+    "_shared", "arena", "codes", "contexts", "cpu", "key_book", "letor", "pages", "pixels", "records", "row_table",
+    "symbols", "team",
+}  # fmt: skip
 LEVELS = {"baseline": {"unix": [], "msvc": []}}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")) and "arm64" not in os.getenv("ARCHFLAGS", ""):
     AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2", "-mpopcnt"]

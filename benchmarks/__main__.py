@@ -20,7 +20,7 @@ from benchmarks.harness import THREADS, Bench
 from benchmarks.peers import HELD_TO_AVX2
 
 SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "commands", "sharded"]
-SUITES += ["sweep"]
+SUITES += ["sweep", "code_memories", "toolbox"]
 SUITES += report.UNCHARTED
 
 

@@ -1,7 +1,19 @@
+from .encoders.category import CategoryEncoder as CategoryEncoder
+from .encoders.date import DateEncoder as DateEncoder
 from .encoders.flyhash import FlyHash as FlyHash
 from .encoders.preparer import TablePreparer as TablePreparer
+from .encoders.record import RecordEncoder as RecordEncoder
+from .encoders.scalar import ScalarEncoder as ScalarEncoder
 from .encoders.spatial_pooler import SpatialPooler as SpatialPooler
+from .memory.code_tools import add_noise as add_noise
+from .memory.code_tools import overlap as overlap
+from .memory.code_tools import overlap_matrix as overlap_matrix
+from .memory.code_tools import random_codes as random_codes
+from .memory.code_tools import union as union
+from .memory.dyadic import DyadicMemory as DyadicMemory
 from .memory.sdr_map import SDRMap as SDRMap
+from .memory.sequence import SequenceMemory as SequenceMemory
+from .memory.triadic import TriadicMemory as TriadicMemory
 from .models.memory_classifier import MemoryClassifier as MemoryClassifier
 from .models.mlp import MLPClassifier as MLPClassifier
 from .models.mlp_regressor import MLPRegressor as MLPRegressor
@@ -9,6 +21,7 @@ from .models.naive_bayes import NaiveBayes as NaiveBayes
 from .models.perceptron import Perceptron as Perceptron
 from .models.ranknet import RankNet as RankNet
 from .models.sdr_classifier import SDRClassifier as SDRClassifier
+from .models.sdr_regressor import SDRRegressor as SDRRegressor
 from .neighbours.vector_memory import VectorMemory as VectorMemory
 from .storage import FileFormatError as FileFormatError
 from .storage import load as load

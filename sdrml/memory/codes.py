@@ -13,6 +13,8 @@ from sdrml_ext.codes import copy_checked
 RESERVED_ID = -(2**31)
 """The one int32 that is no id: it marks an empty cell."""
 
+MAX_BITS = 1 << 26  # the largest sdr_size that is taken from the codes themselves
+
 
 @dataclass(slots=True)
 class Codes:
@@ -38,6 +40,16 @@ class Codes:
         sdr_len = len(self.bits) / max(self.n_codes, 1)
         return max(sdr_len * (sdr_len - 1) / 2, 1)
 
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def to_csr(self, sdr_size: int, dtype: type = np.float32) -> Any:
+        """The codes as a binary sparse matrix, which shares their arrays."""
+        from scipy.sparse import csr_array
+
+        return csr_array((np.ones(len(self.bits), dtype), self.bits, self.offsets), (self.n_codes, sdr_size))
+
     def part(self, rows: slice) -> "Codes":
         offsets = self.offsets[rows.start : rows.stop + 1]
         return Codes(self.bits[offsets[0] : offsets[-1]], offsets - offsets[0])
@@ -48,27 +60,44 @@ class Codes:
         return [slice(start, start + step) for start in range(0, max(self.n_codes, 1), step)]
 
 
-def as_codes(sdr_list: Any, sdr_size: int, min_len: int = 0) -> Codes:
-    """Check codes given as a 2-D array, ragged lists, a sparse matrix, a boolean mask or one 1-D code."""
-    source, offsets = _flatten(sdr_list, sdr_size)
+def as_codes(
+    sdr_list: Any, sdr_size: int | None, min_len: int = 0, name: str = "sdr_list", padded: bool = False
+) -> Codes:
+    """Check codes given as a 2-D array, ragged lists, a sparse matrix, a boolean mask or one 1-D code.
+
+    Errors call the argument `name`. With `padded`, a code may end in any number of -1, as recalled codes do. If
+    `sdr_size` is None, any size up to MAX_BITS will do.
+    """
+    source, offsets = _flatten(sdr_list, sdr_size, name)
     if source.dtype.kind != "i" or source.itemsize < 4 or not source.dtype.isnative or not source.flags.aligned:
-        source = _whole_numbers(source, offsets, sdr_size)
+        source = _whole_numbers(source, offsets, -1 if padded else 0, sdr_size or MAX_BITS, name)
+    if sdr_size is None:
+        sdr_size = min(int(source.max(initial=0)) + 1, MAX_BITS)
     bits = np.empty(len(source), np.int32)
     row = copy_checked(source, offsets, bits, sdr_size, min_len)
     if row < 0:
         return Codes(bits, offsets)
+    if padded and (source == -1).any():
+        return as_codes(_without_padding(source, offsets, name), sdr_size, min_len, name)
     code = source[offsets[row] : offsets[row + 1]]
     outside = code[(code < 0) | (code >= sdr_size)]
     if len(outside):
-        raise _out_of_range(row, outside[0], sdr_size)
+        raise _out_of_range(name, row, outside[0], sdr_size)
     if len(code) < min_len:
-        raise RowError("sdr_list", row, f"has {len(code)} ON bits, but a stored code needs at least {min_len}")
+        raise RowError(name, row, f"has {len(code)} ON bits, but a stored code needs at least {min_len}")
     values, counts = np.unique(code, return_counts=True)
     raise RowError(
-        "sdr_list",
+        name,
         row,
         f"has bit {values[counts.argmax()]} more than once; give each ON bit's position once, or a mask of dtype bool",
     )
+
+
+def check_same_count(**named: Codes) -> None:
+    """For arguments that hold one code each of the same items."""
+    if len({codes.n_codes for codes in named.values()}) > 1:
+        counts = " and ".join(f"{name} has {codes.n_codes}" for name, codes in named.items())
+        raise ValueError(f"each argument needs the same number of codes, but {counts}")
 
 
 def as_ids(sdr_id_list: Any, n_codes: int) -> np.ndarray:
@@ -88,8 +117,17 @@ def as_ids(sdr_id_list: Any, n_codes: int) -> np.ndarray:
     return ids.astype(np.int32)
 
 
-def _out_of_range(row: int, bit: Any, sdr_size: int) -> ValueError:
-    return RowError("sdr_list", row, f"has bit {bit}, but sdr_size={sdr_size} allows 0..{sdr_size - 1}")
+def _without_padding(source: np.ndarray, offsets: np.ndarray, name: str) -> Codes:
+    is_bit = source != -1
+    rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    after_padding = is_bit[1:] & ~is_bit[:-1] & (rows[1:] == rows[:-1])
+    if after_padding.any():
+        raise RowError(name, rows[after_padding.argmax()], "has a bit after -1, but -1 may only pad the end of a code")
+    return Codes(source[is_bit], np.concatenate([[0], np.cumsum(is_bit, dtype=np.int64)])[offsets])
+
+
+def _out_of_range(name: str, row: int, bit: Any, sdr_size: int) -> ValueError:
+    return RowError(name, row, f"has bit {bit}, but sdr_size={sdr_size} allows 0..{sdr_size - 1}")
 
 
 def _first_not_whole(values: np.ndarray, low: int, high: int) -> int | None:
@@ -110,31 +148,31 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
 
 
-def _whole_numbers(source: np.ndarray, offsets: np.ndarray, sdr_size: int) -> np.ndarray:
-    position = _first_not_whole(source, 0, sdr_size - 1)
+def _whole_numbers(source: np.ndarray, offsets: np.ndarray, lowest: int, sdr_size: int, name: str) -> np.ndarray:
+    position = _first_not_whole(source, lowest, sdr_size - 1)
     if position is None:
         return source.astype(np.int32)
     row = int(np.searchsorted(offsets, position, side="right")) - 1
     value = source[position : position + 1].tolist()[0]
     if _is_number(value) and value % 1 == 0:
-        raise _out_of_range(row, value, sdr_size)
-    raise RowError("sdr_list", row, f"has {value!r}, but a bit position is a whole number")
+        raise _out_of_range(name, row, value, sdr_size)
+    raise RowError(name, row, f"has {value!r}, but a bit position is a whole number")
 
 
-def _flatten(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
+def _flatten(sdr_list: Any, sdr_size: int | None, name: str) -> tuple[np.ndarray, np.ndarray]:
     if type(sdr_list) is not np.ndarray:
         if isinstance(sdr_list, Codes):
             return sdr_list.bits, sdr_list.offsets
         sparse = sys.modules.get("scipy.sparse")  # whoever has a sparse matrix has imported it
         if sparse and sparse.issparse(sdr_list):
-            return _flatten_sparse(sdr_list, sdr_size)
+            return _flatten_sparse(sdr_list, sdr_size, name)
         if not hasattr(sdr_list, "__array__"):
-            return _flatten_lists(sdr_list, sdr_size)
+            return _flatten_lists(sdr_list, sdr_size, name)
     array = np.asarray(sdr_list)
     if array.ndim == 1 and array.dtype == object and len(array) and isinstance(array[0], Sized):
-        return _flatten_lists(array, sdr_size)
+        return _flatten_lists(array, sdr_size, name)
     if array.ndim not in (1, 2):
-        raise ValueError(f"sdr_list must be one code or a list of codes, but it has shape {array.shape}")
+        raise ValueError(f"{name} must be one code or a list of codes, but it has shape {array.shape}")
     n_codes, width = array.shape if array.ndim == 2 else (min(len(array), 1), len(array))
     if array.dtype.kind != "b":
         offsets = np.arange(0, array.size + 1, width, dtype=np.int64) if width else np.zeros(n_codes + 1, np.int64)
@@ -144,9 +182,9 @@ def _flatten(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
     return on % width, np.searchsorted(on, np.arange(n_codes + 1) * width).astype(np.int64)
 
 
-def _flatten_lists(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
+def _flatten_lists(sdr_list: Any, sdr_size: int | None, name: str) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(sdr_list, str | bytes) or not hasattr(sdr_list, "__iter__"):
-        raise TypeError(f"sdr_list must be one code or a list of codes, not {type(sdr_list).__name__}")
+        raise TypeError(f"{name} must be one code or a list of codes, not {type(sdr_list).__name__}")
     rows = list(sdr_list)
     if rows and not hasattr(rows[0], "__iter__"):
         rows = [rows]
@@ -156,7 +194,7 @@ def _flatten_lists(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray
         except ValueError:  # lists of unequal depth
             code = np.empty(())
         if code.ndim != 1 or code.dtype.kind in "SU":
-            raise RowError("sdr_list", i, "is not a flat list of bit positions")
+            raise RowError(name, i, "is not a flat list of bit positions")
         if code.dtype.kind == "b":
             _check_width(len(code), sdr_size)
             code = np.flatnonzero(code)
@@ -165,19 +203,19 @@ def _flatten_lists(sdr_list: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray
     return np.concatenate([row for row in rows if len(row)] or [np.empty(0, np.int32)]), offsets
 
 
-def _flatten_sparse(matrix: Any, sdr_size: int) -> tuple[np.ndarray, np.ndarray]:
+def _flatten_sparse(matrix: Any, sdr_size: int | None, name: str) -> tuple[np.ndarray, np.ndarray]:
     _check_width(matrix.shape[-1], sdr_size)
-    matrix = matrix.reshape(-1, sdr_size).tocsr()
+    matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
     if not matrix.data.all():
         matrix = matrix.copy()
         matrix.eliminate_zeros()
     offsets = matrix.indptr.astype(np.int64)
     if matrix.dtype.kind == "f" and (position := _first_not_whole(matrix.data, -(2**53), 2**53)) is not None:
         row = np.searchsorted(offsets, position, side="right") - 1
-        raise RowError("sdr_list", row, f"has the fractional value {matrix.data[position]}, but a code is binary")
+        raise RowError(name, row, f"has the fractional value {matrix.data[position]}, but a code is binary")
     return np.ascontiguousarray(matrix.indices[: offsets[-1]]), offsets
 
 
-def _check_width(width: int, sdr_size: int) -> None:
-    if width != sdr_size:
+def _check_width(width: int, sdr_size: int | None) -> None:
+    if sdr_size is not None and width != sdr_size:
         raise ValueError(f"a mask or sparse matrix of codes needs sdr_size={sdr_size} columns, but this has {width}")

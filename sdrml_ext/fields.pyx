@@ -1,0 +1,225 @@
+"""Write the codes of numbers, times and categories. Which bits they get is part of the file format.
+
+A number turns on a run of bits that slides with its value. The last `sdr_len` bits are kept for a missing value. With
+16 bits, 3 of them ON, and a range of 0 to 8:
+
+    far below    ###.............
+    0            .###............
+    4            .....###........
+    8            .........###....
+    just above   .........##.#...
+    far above    ..........###...
+    missing      .............###
+
+Beyond the range the run creeps on one bit at a time, a move for each factor of GROWTH in the distance. On a circle
+there is no such margin, and the run wraps round.
+
+Every function writes `sdr_len` columns of `out` per value, from `first_column` on, and adds `first_bit` to each bit.
+"""
+
+from libc.math cimport ceil, floor, isfinite, log
+from libc.stdint cimport INT64_MIN
+
+from sdrml_ext.simd cimport i32, i64, intp, mix32, require, u32, u64
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum:
+    BLOCK = 256  # rows that are finished together, while their part of `out` is in the cache
+    USUAL_LEN = 8  # the default sdr_len, for which the loops over a code are unrolled
+    STARTS_PER_MARGIN = 10  # each margin has a tenth of the places where a run can start
+    DAY = 86400  # seconds
+    THURSDAY = 3  # the weekday of 1970-01-01, if Monday is 0
+    DAYS_IN_400_YEARS = 146097
+
+cdef double GROWTH = 1.5
+
+cpdef enum:
+    FIRST_DAY = -719162  # 0001-01-01
+    LAST_DAY = 2932896  # 9999-12-31
+
+cpdef enum:
+    TIME_OF_DAY, DAY_OF_WEEK, SEASON
+
+
+cdef inline void write_run(i32* code, i32 first, i32 sdr_len) noexcept nogil:
+    cdef i32 j
+    if sdr_len == USUAL_LEN:
+        for j in range(USUAL_LEN):
+            code[j] = first + j
+    else:
+        for j in range(sdr_len):
+            code[j] = first + j
+
+
+cdef inline void write_ring(i32* code, i32 first_bit, i32 start, i32 n_places, i32 sdr_len) noexcept nogil:
+    """A run on a ring of `n_places` bits. Those that wrap round come first, so that the code ascends."""
+    cdef i32 j, n_wrapped = max(start + sdr_len - n_places, 0)
+    if sdr_len == USUAL_LEN:
+        for j in range(USUAL_LEN):
+            code[j] = first_bit + j + ((start - n_wrapped) & -<i32>(j >= n_wrapped))
+    else:
+        for j in range(sdr_len):
+            code[j] = first_bit + j + ((start - n_wrapped) & -<i32>(j >= n_wrapped))
+
+
+cdef void write_beyond(i32* code, i32 edge, i32 direction, double distance, i32 margin, i32 sdr_len) noexcept nogil:
+    """The code that lies `distance` steps beyond the run which starts at `edge`."""
+    cdef i64 j, n_moves = <i64>min(ceil(log(1 + distance) / log(GROWTH)), <double>margin * sdr_len)
+    for j in range(sdr_len):
+        code[j] = (<i64>edge * sdr_len + direction * n_moves + j) // sdr_len + j
+
+
+cdef void write_line(const real* values, intp value_step, intp n, double low, double high, i32 sdr_size, i32 sdr_len,
+                     i32 first_bit, i32* code, intp code_step) noexcept nogil:
+    cdef i32 n_starts = sdr_size - 2 * sdr_len + 1
+    cdef i32 margin = max(n_starts // STARTS_PER_MARGIN, 1), last = n_starts - 2 * margin - 1
+    cdef double steps, scale = last / (high - low)
+    cdef intp i
+    for i in range(n):
+        steps = (values[i * value_step] - low) * scale
+        if -0.5 <= steps < last + 0.5:
+            write_run(code, first_bit + margin + <i32>(steps + 0.5), sdr_len)
+        elif steps < 0:
+            write_beyond(code, first_bit + margin, -1, -steps, margin, sdr_len)
+        elif steps > 0:
+            write_beyond(code, first_bit + margin + last, 1, steps - last, margin, sdr_len)
+        else:
+            write_run(code, first_bit + sdr_size - sdr_len, sdr_len)
+        code += code_step
+
+
+cdef void write_circle(const real* values, intp value_step, intp n, double period, i32 sdr_size, i32 sdr_len,
+                       i32 first_bit, i32* code, intp code_step) noexcept nogil:
+    cdef i32 start, n_places = sdr_size - sdr_len
+    cdef double turns
+    cdef intp i
+    for i in range(n):
+        turns = values[i * value_step] / period
+        if isfinite(turns):
+            start = <i32>((turns - floor(turns)) * n_places + 0.5)
+            write_ring(code, first_bit, start if start < n_places else 0, n_places, sdr_len)
+        else:
+            write_run(code, first_bit + n_places, sdr_len)
+        code += code_step
+
+
+cdef int check_layout(i32[:, ::1] out, intp n_rows, intp first_column, intp n_codes, i32 sdr_len) except -1:
+    require(out.shape[0] == n_rows, "out must have a row per value")
+    require(sdr_len > 0, "sdr_len must be positive")
+    return require(0 <= first_column <= out.shape[1] - n_codes * sdr_len, "the codes must fit into the rows of out")
+
+
+cdef void write_columns(const real[:, :] values, const double[:, ::1] scales, i32 sdr_size, i32 sdr_len, i32 first_bit,
+                        i32* out, intp code_step) noexcept nogil:
+    cdef intp column, n, row = 0, value_step = values.strides[0] // <intp>sizeof(real)
+    cdef i32* code
+    cdef i32 bit
+    while row < values.shape[0]:
+        n = min(<intp>BLOCK, values.shape[0] - row)
+        for column in range(values.shape[1]):
+            code, bit = out + row * code_step + column * sdr_len, first_bit + column * sdr_size
+            if scales[column, 2] > 0:
+                write_circle(&values[row, column], value_step, n, scales[column, 2], sdr_size, sdr_len, bit, code,
+                             code_step)
+            else:
+                write_line(&values[row, column], value_step, n, scales[column, 0], scales[column, 1], sdr_size,
+                           sdr_len, bit, code, code_step)
+        row += n
+
+
+def write_numbers(values, const double[:, ::1] scales, i32 sdr_size, i32 sdr_len, i32 first_bit, i32[:, ::1] out,
+                  intp first_column):
+    """Encode an aligned float32 or float64 table. A row of `scales` is a column's low, high and period, or 0."""
+    cdef const float[:, :] narrow
+    cdef const double[:, :] wide
+    check_layout(out, values.shape[0], first_column, values.shape[1], sdr_len)
+    require(scales.shape[0] == values.shape[1] and scales.shape[1] == 3, "scales must have three numbers per column")
+    require(sdr_size >= 2 * <i64>sdr_len + 3, "sdr_size must be at least 2 * sdr_len + 3")
+    if values.itemsize == sizeof(float):
+        narrow = values
+        with nogil:
+            write_columns(narrow, scales, sdr_size, sdr_len, first_bit, &out[0, 0] + first_column, out.shape[1])
+    else:
+        wide = values
+        with nogil:
+            write_columns(wide, scales, sdr_size, sdr_len, first_bit, &out[0, 0] + first_column, out.shape[1])
+
+
+cdef inline i64 floor_divide(i64 a, i64 b) noexcept nogil:
+    return a // b - (a % b < 0)
+
+
+cdef inline i64 whole_seconds(i64 ticks, i64 ticks_per_second) noexcept nogil:
+    """A division by a constant compiles to a multiplication, which is several times faster."""
+    if ticks_per_second == 1000000000:
+        return floor_divide(ticks, 1000000000)
+    if ticks_per_second == 1000000:
+        return floor_divide(ticks, 1000000)
+    return floor_divide(ticks, 1000) if ticks_per_second == 1000 else ticks
+
+
+def write_times(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] zone, i64 zone_first_day,
+                const i32[::1] parts, i32 sdr_size, i32 sdr_len, i32 first_bit, i32[:, ::1] out, intp first_column):
+    """Encode times since 1970, each of their `parts` on a circle. The lowest int64 is a missing time.
+
+    `zone` is None, or has a row per day from `zone_first_day` on: the seconds to add at first, the second of that day
+    at which this changes, and the seconds to add from then on. Returns the first row whose time lies outside the years
+    1 to 9999 or outside `zone`, or -1.
+    """
+    check_layout(out, ticks.shape[0], first_column, parts.shape[0], sdr_len)
+    require(sdr_size >= 2 * <i64>sdr_len + 3, "sdr_size must be at least 2 * sdr_len + 3")
+    require(ticks_per_second in (1, 1000, 1000000, 1000000000), "a tick must be a second, or a ms, us or ns")
+    cdef bint has_zone = zone is not None
+    require(not has_zone or zone.shape[1] == 3, "zone must have three numbers per day")
+    cdef intp row, part, n_parts = parts.shape[0]
+    cdef i64 seconds, zone_day
+    cdef u64 since_origin, day, n_places = sdr_size - sdr_len
+    # Counting from 2,000 years before 1970 keeps times positive. Whole cycles of 400 years keep weekday and season.
+    cdef i64 origin = -5 * <i64>DAYS_IN_400_YEARS * DAY
+    cdef i32 starts[3]
+    cdef i32* code
+    for part in range(n_parts):
+        require(TIME_OF_DAY <= parts[part] <= SEASON, "there is no such part of a time")
+    with nogil:
+        for row in range(ticks.shape[0]):
+            code = &out[row, first_column]
+            if ticks[row] == INT64_MIN:
+                for part in range(n_parts):
+                    write_run(code + part * sdr_len, first_bit + part * sdr_size + n_places, sdr_len)
+                continue
+            seconds = whole_seconds(ticks[row], ticks_per_second)
+            if not <i64>FIRST_DAY * DAY <= seconds < (<i64>LAST_DAY + 1) * DAY:
+                with gil:
+                    return row
+            since_origin = seconds - origin
+            if has_zone:
+                zone_day = <i64>(since_origin // DAY) + origin // DAY - zone_first_day
+                if not 0 <= zone_day < zone.shape[0]:
+                    with gil:
+                        return row
+                since_origin += zone[zone_day, 0 if <i32>(since_origin % DAY) < zone[zone_day, 1] else 2]
+            day = since_origin // DAY
+            starts[<int>TIME_OF_DAY] = since_origin % DAY * n_places // DAY
+            starts[<int>DAY_OF_WEEK] = (day + THURSDAY) % 7 * n_places // 7
+            starts[<int>SEASON] = day * 400 % DAYS_IN_400_YEARS * n_places // DAYS_IN_400_YEARS
+            for part in range(n_parts):
+                write_ring(code + part * sdr_len, first_bit + part * sdr_size, starts[parts[part]], n_places, sdr_len)
+    return -1
+
+
+def write_categories(const u64[::1] hashes, i32 sdr_size, i32 sdr_len, i32 first_bit, i32[:, ::1] out,
+                     intp first_column):
+    """Cut the bits into `sdr_len` equal sections, and let each hash choose one bit in every section."""
+    check_layout(out, hashes.shape[0], first_column, 1, sdr_len)
+    require(sdr_size >= sdr_len, "sdr_size must be at least sdr_len")
+    cdef intp row
+    cdef u32 j, low, high, section = sdr_size // sdr_len
+    cdef i32* code
+    with nogil:
+        for row in range(hashes.shape[0]):
+            code, low, high = &out[row, first_column], <u32>hashes[row], <u32>(hashes[row] >> 32)
+            for j in range(<u32>sdr_len):
+                code[j] = first_bit + j * section + <u32>(<u64>mix32(mix32(low + j) ^ high) * section >> 32)
