@@ -9,9 +9,12 @@ import numpy as np
 
 from sdrml._core.files import StrPath, replacing
 from sdrml._core.terminal import printable
+from sdrml.memory.code_tools import overlap_matrix
+from sdrml.memory.codes import as_codes
 
 MAX_LABELS = 40  # classes that are named on an axis
 MAX_IMAGES = 100
+MAX_CODES = 2000  # about the height of a picture, in pixels
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -108,6 +111,80 @@ def plot_recall(
     rows = np.concatenate([cues[:, None], recalled], axis=1)
     names = [name for line in titles for name in ("cue", *line)]
     return plot_images(rows.reshape(len(names), -1), names, path, shape=shape, per_line=rows.shape[1])
+
+
+def plot_codes(codes: Any, labels: Any = None, path: StrPath | None = None, *, sdr_size: int | None = None) -> Any:
+    """Draw a line for each code, with a mark at each of its ON bits.
+
+    Parameters
+    ----------
+    codes : codes
+        Up to 2,000, in any form that `SDRMap` takes. They may be padded with -1.
+    labels : list, optional
+        A name for each code.
+    path : str or path, optional
+        Where to save the picture.
+    sdr_size : int, optional
+        The number of bits to show. By default the picture ends at the highest ON bit.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from sdrml.plots import plot_codes
+    >>> figure = plot_codes([[1, 2, 3], [2, 3, 9]], ["cat", "dog"], "codes.png", sdr_size=16)
+    """
+    codes = as_codes(codes, sdr_size, name="codes", padded=True)
+    names, n_bits = _code_names(codes.n_codes, labels), sdr_size or int(codes.bits.max(initial=0)) + 1
+    figure = new_figure(8, min(1.5 + 0.2 * codes.n_codes, 8))
+    axes, side = figure.subplots(), np.clip(400 / max(n_bits, codes.n_codes), 1.5, 9)  # of a mark, in points
+    axes.scatter(codes.bits, np.repeat(np.arange(codes.n_codes), codes.lengths), side**2, "k", marker="s", linewidths=0)
+    axes.set(xlabel="bit", xlim=(-0.5, n_bits - 0.5), ylim=(codes.n_codes - 0.5, -0.5))
+    axes.set_yticks(list(names), list(names.values()))
+    return finish(figure, path)
+
+
+def plot_overlaps(codes: Any, labels: Any = None, path: StrPath | None = None) -> Any:
+    """Draw a square that is shaded by how many ON bits each two codes share.
+
+    Parameters
+    ----------
+    codes : codes
+        Up to 2,000, in any form that `SDRMap` takes. They may be padded with -1.
+    labels : list, optional
+        A name for each code.
+    path : str or path, optional
+        Where to save the picture.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from sdrml.plots import plot_overlaps
+    >>> figure = plot_overlaps([[1, 2, 3], [2, 3, 9]], ["cat", "dog"], "overlaps.png")
+    """
+    codes = as_codes(codes, None, name="codes", padded=True)
+    names = _code_names(codes.n_codes, labels)
+    figure = new_figure(side := 4.5 + 0.12 * len(names), side - 0.8)
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(overlap_matrix(codes), cmap="Blues", vmin=0), label="shared bits", shrink=0.8)
+    axes.set_xticks(list(names), list(names.values()), rotation=90)
+    axes.set_yticks(list(names), list(names.values()))
+    return finish(figure, path)
+
+
+def _code_names(n_codes: int, labels: Any) -> dict[int, str]:
+    """The names of evenly spaced codes, as many as fit on an axis."""
+    if not 0 < n_codes <= MAX_CODES:
+        raise ValueError(f"a picture shows 1 to {MAX_CODES:,} codes, but there are {n_codes:,}")
+    labels = list(range(n_codes) if labels is None else labels)
+    if len(labels) != n_codes:
+        raise ValueError(f"there are {n_codes} codes, but {len(labels)} labels")
+    return {row: _plain(labels[row]) for row in range(0, n_codes, math.ceil(n_codes / MAX_LABELS))}
 
 
 def _draw_curves(axes: Any, curves: Mapping[str, Any], xlabel: str, ylabel: str, first: int) -> Any:

@@ -20,7 +20,10 @@ Every function writes `sdr_len` columns of `out` per value, from `first_column` 
 from libc.math cimport ceil, floor, isfinite, log
 from libc.stdint cimport INT64_MIN
 
-from sdrml_ext.simd cimport i32, i64, intp, mix32, require, u32, u64
+from sdrml_ext.simd cimport i32, i64, intp, mix32, prefetch, require, u32, u64
+
+cdef extern from "fields.h" nogil:
+    void write_eight(i32* out, i32 first, i32 n_before, i32 jump)
 
 ctypedef fused real:
     float
@@ -28,11 +31,12 @@ ctypedef fused real:
 
 cdef enum:
     BLOCK = 256  # rows that are finished together, while their part of `out` is in the cache
-    USUAL_LEN = 8  # the default sdr_len, for which the loops over a code are unrolled
+    USUAL_LEN = 8  # the default sdr_len, for which a code is written as one vector
     STARTS_PER_MARGIN = 10  # each margin has a tenth of the places where a run can start
     DAY = 86400  # seconds
     THURSDAY = 3  # the weekday of 1970-01-01, if Monday is 0
     DAYS_IN_400_YEARS = 146097
+    ORIGIN = -5 * DAYS_IN_400_YEARS  # a day before the year 1, with the weekday and the season of 1970-01-01
 
 cdef double GROWTH = 1.5
 
@@ -47,8 +51,7 @@ cpdef enum:
 cdef inline void write_run(i32* code, i32 first, i32 sdr_len) noexcept nogil:
     cdef i32 j
     if sdr_len == USUAL_LEN:
-        for j in range(USUAL_LEN):
-            code[j] = first + j
+        write_eight(code, first, 0, 0)
     else:
         for j in range(sdr_len):
             code[j] = first + j
@@ -58,8 +61,7 @@ cdef inline void write_ring(i32* code, i32 first_bit, i32 start, i32 n_places, i
     """A run on a ring of `n_places` bits. Those that wrap round come first, so that the code ascends."""
     cdef i32 j, n_wrapped = max(start + sdr_len - n_places, 0)
     if sdr_len == USUAL_LEN:
-        for j in range(USUAL_LEN):
-            code[j] = first_bit + j + ((start - n_wrapped) & -<i32>(j >= n_wrapped))
+        write_eight(code, first_bit, n_wrapped, start - n_wrapped)
     else:
         for j in range(sdr_len):
             code[j] = first_bit + j + ((start - n_wrapped) & -<i32>(j >= n_wrapped))
@@ -77,18 +79,30 @@ cdef void write_line(const real* values, intp value_step, intp n, double low, do
     cdef i32 n_starts = sdr_size - 2 * sdr_len + 1
     cdef i32 margin = max(n_starts // STARTS_PER_MARGIN, 1), last = n_starts - 2 * margin - 1
     cdef double steps, scale = last / (high - low)
+    cdef i32 starts[BLOCK]  # -1 for a value that is missing or beyond the range
+    cdef i32 all_starts = 0
     cdef intp i
-    for i in range(n):
+    for i in range(n):  # these two loops have no branch, so the usual values go at the speed of memory
         steps = (values[i * value_step] - low) * scale
-        if -0.5 <= steps < last + 0.5:
-            write_run(code, first_bit + margin + <i32>(steps + 0.5), sdr_len)
-        elif steps < 0:
-            write_beyond(code, first_bit + margin, -1, -steps, margin, sdr_len)
+        steps = steps + 0.5 if steps >= -0.5 else -1.0
+        starts[i] = <i32>(steps if steps < last + 1 else -1.0)
+        all_starts |= starts[i]
+    for i in range(n):
+        prefetch(values + (i + BLOCK) * value_step)
+        prefetch(code + (i + BLOCK) * code_step)
+        write_run(code + i * code_step, first_bit + margin + starts[i], sdr_len)
+    if all_starts >= 0:
+        return
+    for i in range(n):
+        if starts[i] >= 0:
+            continue
+        steps = (values[i * value_step] - low) * scale
+        if steps < 0:
+            write_beyond(code + i * code_step, first_bit + margin, -1, -steps, margin, sdr_len)
         elif steps > 0:
-            write_beyond(code, first_bit + margin + last, 1, steps - last, margin, sdr_len)
+            write_beyond(code + i * code_step, first_bit + margin + last, 1, steps - last, margin, sdr_len)
         else:
-            write_run(code, first_bit + sdr_size - sdr_len, sdr_len)
-        code += code_step
+            write_run(code + i * code_step, first_bit + sdr_size - sdr_len, sdr_len)
 
 
 cdef void write_circle(const real* values, intp value_step, intp n, double period, i32 sdr_size, i32 sdr_len,
@@ -149,7 +163,9 @@ def write_numbers(values, const double[:, ::1] scales, i32 sdr_size, i32 sdr_len
 
 
 cdef inline i64 floor_divide(i64 a, i64 b) noexcept nogil:
-    return a // b - (a % b < 0)
+    """For b > 0. If `a` is negative then `~a` is not, and flipping the quotient back rounds it down."""
+    cdef i64 flip = -<i64>(a < 0)
+    return <i64>(<u64>(a ^ flip) // <u64>b) ^ flip
 
 
 cdef inline i64 whole_seconds(i64 ticks, i64 ticks_per_second) noexcept nogil:
@@ -159,6 +175,67 @@ cdef inline i64 whole_seconds(i64 ticks, i64 ticks_per_second) noexcept nogil:
     if ticks_per_second == 1000000:
         return floor_divide(ticks, 1000000)
     return floor_divide(ticks, 1000) if ticks_per_second == 1000 else ticks
+
+
+# A block of times on the local clock. Days count from ORIGIN, and a missing time has second -1.
+cdef struct Clock:
+    u32 days[BLOCK]
+    i32 seconds[BLOCK]
+
+
+cdef intp read_clock(const i64* ticks, intp tick_step, intp n, i64 ticks_per_second, const i32* zone, intp n_zone_days,
+                     i64 zone_first_day, Clock* clock) noexcept nogil:
+    """Returns the first time that is out of bounds, or -1."""
+    cdef intp i
+    cdef i64 seconds
+    cdef u64 since_origin, zone_day
+    cdef const i32* offsets
+    for i in range(n):
+        if ticks[i * tick_step] == INT64_MIN:
+            clock.days[i], clock.seconds[i] = 0, -1
+            continue
+        seconds = whole_seconds(ticks[i * tick_step], ticks_per_second)
+        if not <i64>FIRST_DAY * DAY <= seconds < (<i64>LAST_DAY + 1) * DAY:
+            return i
+        since_origin = seconds - <i64>ORIGIN * DAY
+        if zone != NULL:
+            zone_day = since_origin // <u64>DAY + <u64>(ORIGIN - zone_first_day)
+            if zone_day >= <u64>n_zone_days:
+                return i
+            offsets = zone + 3 * zone_day
+            since_origin += offsets[0] if <i32>(since_origin % <u64>DAY) < offsets[1] else offsets[2]
+        clock.days[i], clock.seconds[i] = since_origin // <u64>DAY, since_origin % <u64>DAY
+    return -1
+
+
+cdef void write_part(const Clock* clock, intp n, i32 part, i32 sdr_size, i32 sdr_len, i32 first_bit, i32* code,
+                     intp code_step) noexcept nogil:
+    """A part that is `phase` of its `period` starts at place phase * n_places // period."""
+    cdef i32 starts[BLOCK]
+    cdef i32 n_places = sdr_size - sdr_len
+    cdef double period
+    cdef intp i
+    if part == TIME_OF_DAY:
+        period = DAY
+        for i in range(n):
+            starts[i] = clock.seconds[i]
+    elif part == DAY_OF_WEEK:
+        period = 7
+        for i in range(n):
+            starts[i] = (clock.days[i] + <u32>THURSDAY) % <u32>7
+    else:
+        period = DAYS_IN_400_YEARS
+        for i in range(n):
+            starts[i] = clock.days[i] * <u32>400 % <u32>DAYS_IN_400_YEARS
+    cdef double inverse = 1 / period
+    for i in range(n):  # unlike a division of integers this vectorises; the half keeps rounding from changing it
+        starts[i] = <i32>((<double>starts[i] * n_places + 0.5) * inverse)
+    for i in range(n):
+        prefetch(code + (i + BLOCK) * code_step)
+        if clock.seconds[i] < 0:
+            write_run(code + i * code_step, first_bit + n_places, sdr_len)
+        else:
+            write_ring(code + i * code_step, first_bit, starts[i], n_places, sdr_len)
 
 
 def write_times(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] zone, i64 zone_first_day,
@@ -172,42 +249,24 @@ def write_times(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] zone
     check_layout(out, ticks.shape[0], first_column, parts.shape[0], sdr_len)
     require(sdr_size >= 2 * <i64>sdr_len + 3, "sdr_size must be at least 2 * sdr_len + 3")
     require(ticks_per_second in (1, 1000, 1000000, 1000000000), "a tick must be a second, or a ms, us or ns")
-    cdef bint has_zone = zone is not None
-    require(not has_zone or zone.shape[1] == 3, "zone must have three numbers per day")
-    cdef intp row, part, n_parts = parts.shape[0]
-    cdef i64 seconds, zone_day
-    cdef u64 since_origin, day, n_places = sdr_size - sdr_len
-    # Counting from 2,000 years before 1970 keeps times positive. Whole cycles of 400 years keep weekday and season.
-    cdef i64 origin = -5 * <i64>DAYS_IN_400_YEARS * DAY
-    cdef i32 starts[3]
-    cdef i32* code
-    for part in range(n_parts):
+    require(zone is None or zone.shape[1] == 3, "zone must have three numbers per day")
+    cdef const i32* offsets = NULL if zone is None else <i32*>&zone[0, 0]
+    cdef intp part, n, bad = -1, row = 0, n_zone_days = 0 if zone is None else zone.shape[0]
+    cdef intp tick_step = ticks.strides[0] // <intp>sizeof(i64)
+    cdef Clock clock
+    for part in range(parts.shape[0]):
         require(TIME_OF_DAY <= parts[part] <= SEASON, "there is no such part of a time")
     with nogil:
-        for row in range(ticks.shape[0]):
-            code = &out[row, first_column]
-            if ticks[row] == INT64_MIN:
-                for part in range(n_parts):
-                    write_run(code + part * sdr_len, first_bit + part * sdr_size + n_places, sdr_len)
-                continue
-            seconds = whole_seconds(ticks[row], ticks_per_second)
-            if not <i64>FIRST_DAY * DAY <= seconds < (<i64>LAST_DAY + 1) * DAY:
-                with gil:
-                    return row
-            since_origin = seconds - origin
-            if has_zone:
-                zone_day = <i64>(since_origin // DAY) + origin // DAY - zone_first_day
-                if not 0 <= zone_day < zone.shape[0]:
-                    with gil:
-                        return row
-                since_origin += zone[zone_day, 0 if <i32>(since_origin % DAY) < zone[zone_day, 1] else 2]
-            day = since_origin // DAY
-            starts[<int>TIME_OF_DAY] = since_origin % DAY * n_places // DAY
-            starts[<int>DAY_OF_WEEK] = (day + THURSDAY) % 7 * n_places // 7
-            starts[<int>SEASON] = day * 400 % DAYS_IN_400_YEARS * n_places // DAYS_IN_400_YEARS
-            for part in range(n_parts):
-                write_ring(code + part * sdr_len, first_bit + part * sdr_size, starts[parts[part]], n_places, sdr_len)
-    return -1
+        while row < ticks.shape[0]:
+            n = min(<intp>BLOCK, ticks.shape[0] - row)
+            bad = read_clock(&ticks[row], tick_step, n, ticks_per_second, offsets, n_zone_days, zone_first_day, &clock)
+            if bad >= 0:
+                break
+            for part in range(parts.shape[0]):
+                write_part(&clock, n, parts[part], sdr_size, sdr_len, first_bit + part * sdr_size,
+                           &out[row, first_column + part * sdr_len], out.shape[1])
+            row += n
+    return row + bad if bad >= 0 else -1
 
 
 def write_categories(const u64[::1] hashes, i32 sdr_size, i32 sdr_len, i32 first_bit, i32[:, ::1] out,

@@ -13,7 +13,7 @@ BASE = {"_core", "storage"}
 BELOW = {
     "_core": set(),
     "storage": {"_core"},
-    "plots": {"_core"},
+    "plots": {"_core", "memory"},
     "datasets": {"_core"},
     "metrics": {"_core", "plots"},
     "encoders": BASE,

@@ -127,11 +127,16 @@ def encoders(bench: Bench) -> None:
     def agreement(codes: np.ndarray) -> float:
         return float((codes == expected).all(axis=1).mean())
 
+    def race(work: str, ours: Job, peers: dict[str, Job]) -> None:
+        seconds = bench.race(work, ours, peers, 5, unit="values")["ours"]["seconds"]
+        limit = bench.time(Job(lambda: np.full(expected.nbytes, 1, np.uint8), n))["seconds"]
+        bench.figure(f"{work}, against only filling the result", f"{limit / seconds:.0%} of {1 / limit:,.0f}/s")
+
     peers = {
         "NumPy": Job(lambda: starts() + np.arange(8, dtype=np.int32), n, agreement),
         "NumPy, from a table": Job(lambda: ring_runs(starts()[:, 0], 0), n, agreement),
     }
-    bench.race("Encode numbers", Job(lambda: encoder.encode(values), n, agreement), peers, 5, unit="values")
+    race("Encode numbers", Job(lambda: encoder.encode(values), n, agreement), peers)
     naive = pd.Series(rng.integers(14 * 10**14, 18 * 10**14, n).astype("M8[us]"))
     for name, times in {
         "dates": naive,
@@ -141,7 +146,7 @@ def encoders(bench: Bench) -> None:
         expected = encoder.encode(times)
         ours = Job(lambda encoder=encoder, times=times: encoder.encode(times), n, agreement)
         peer = Job(lambda times=times: pandas_dates(times), n, agreement)
-        bench.race(f"Encode {name}", ours, {"pandas and NumPy": peer}, 5, unit="values")
+        race(f"Encode {name}", ours, {"pandas and NumPy": peer})
 
 
 def single_calls(bench: Bench) -> None:

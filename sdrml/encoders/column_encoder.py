@@ -13,11 +13,12 @@ from sdrml._core.estimator import fits
 from sdrml._core.shared import reads
 from sdrml._core.threads import check_threads
 from sdrml.encoders.base import Encoder
-from sdrml.encoders.columns import Column, Table, as_table
+from sdrml.encoders.columns import ONE_COLUMN, ONE_ROW, Column, Table, as_table
 from sdrml.storage.state import State
 
 MAX_FIELD_SIZE = 1 << 20
 MAX_BITS = 2**31 - 1
+MANY_BITS, LINE_BYTES = 1 << 16, 64
 BIT_COST = costs.ADD_VALUE  # of writing one ON bit of a code
 
 
@@ -115,7 +116,7 @@ class ColumnEncoder(Encoder):
         [[1, 2, 3], [5, 6, 7]]
         """
         self._check_fitted()
-        return self._encode(X, (-1, 1) if self.n_features_in_ == 1 else (1, -1))
+        return self._encode(X, ONE_COLUMN if self.n_features_in_ == 1 else ONE_ROW)
 
     @reads
     def transform(self, X: Any) -> csr_matrix:
@@ -191,9 +192,13 @@ class ColumnEncoder(Encoder):
         return out
 
     def _empty_codes(self, n_rows: int) -> np.ndarray:
-        if n_rows > 1:
-            check_fits(f"encoding {n_rows:,} rows", 4 * n_rows * self._n_on)
-        return np.empty((n_rows, self._n_on), np.int32)
+        """Large results start on a cache line, so that no code of eight bits is written across two."""
+        size = n_rows * self._n_on
+        if size < MANY_BITS:
+            return np.empty((n_rows, self._n_on), np.int32)
+        check_fits(f"encoding {n_rows:,} rows", 4 * size)
+        room = np.empty(size + LINE_BYTES // 4, np.int32)
+        return room[-room.ctypes.data % LINE_BYTES // 4 :][:size].reshape(n_rows, self._n_on)
 
     def _find_columns(self, table: Table) -> list[int] | range:
         """For each field, the place of its column in a table."""

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 Column = Any  # a 1-D ndarray, or an Arrow array
 
+ONE_ROW, ONE_COLUMN = (1, -1), (-1, 1)  # the shapes that a flat list may stand for
 SHORTEST_DATE = len("2024-01-31")
 
 
@@ -35,6 +36,10 @@ def as_table(X: Any, flat_shape: tuple[int, int] | None = None) -> Table:
     """
     if type(X) is np.ndarray:
         return _from_array(X, flat_shape)
+    if hasattr(X, "tocsr"):
+        raise TypeError("X is a sparse matrix, but this encoder needs a dense table: call X.toarray()")
+    if hasattr(X, "iloc") and X.ndim == 1 and flat_shape == ONE_ROW:
+        X = X.to_dict()
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         X = {name: [row.get(name) for row in X] for name in dict.fromkeys(name for row in X for name in row)}
     if isinstance(X, Mapping):
@@ -49,8 +54,6 @@ def as_table(X: Any, flat_shape: tuple[int, int] | None = None) -> Table:
         return Table([values])
     if isinstance(X, np.ma.MaskedArray):
         return _from_array(np.where(np.ma.getmaskarray(X), np.array(None), X.data), flat_shape)
-    if hasattr(X, "tocsr"):
-        raise TypeError("X is a sparse matrix, but this encoder needs a dense table: call X.toarray()")
     return _from_array(np.asarray(X, None if hasattr(X, "__array__") else object), flat_shape)
 
 

@@ -1,0 +1,63 @@
+"""SDRRegressor learns numbers, from tables and from codes, at once and on line."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_friedman1
+from sklearn.pipeline import make_pipeline
+
+from sdrml import RecordEncoder, ScalarEncoder, SDRRegressor
+
+X, y = make_friedman1(60_000, n_features=5, noise=1, random_state=0)
+TRAIN, TEST = slice(50_000), slice(50_000, None)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_one_pass_learns_friedman_1(method):
+    assert getattr(SDRRegressor(), method)(X[TRAIN], y[TRAIN]).score(X[TEST], y[TEST]) > 0.95
+
+
+def test_units_offsets_outliers_and_sorted_rows_do_no_harm():
+    odd_X, odd_y, order = X * [1e-9, 1, 1e9, 1, 1] + [0, 1e9, 0, 0, 0], y * 1e-3 + 1e9, np.argsort(y[TRAIN])
+    odd_X[7, 3] = 9999
+    assert SDRRegressor().fit(odd_X[order], odd_y[order]).score(odd_X[TEST], odd_y[TEST]) > 0.95
+
+
+def test_a_table_its_bits_and_their_positions_give_one_model():
+    encoder, expected = ScalarEncoder().fit(X[:500]), SDRRegressor().fit(X[:500], y[:500]).predict(X[:500])
+    bits = encoder.transform(X[:500])
+    for sdr_size, form in (None, bits), (None, bits.toarray() > 0), (320, encoder.encode(X[:500])):
+        np.testing.assert_array_equal(SDRRegressor(sdr_size=sdr_size).fit(form, y[:500]).predict(form), expected)
+
+
+def test_a_stream_may_start_with_one_row_of_zeros():
+    model = SDRRegressor().partial_fit(np.zeros((1, 5)), 5)
+    for i in range(1500):
+        model.partial_fit(X[i : i + 1], y[i])
+        model = pickle.loads(pickle.dumps(model)) if i == 100 else model
+    at_once = SDRRegressor().partial_fit(X[:1500], y[:1500])
+    assert model.score(X[TEST], y[TEST]) > at_once.score(X[TEST], y[TEST]) - 0.02 > 0.7
+    assert model.__getstate__()["state"]["fitted"]["first_rows"] is None
+
+
+def test_a_mixed_table_s_interactions_are_learned(rng):
+    size, kind = rng.random(3000), rng.choice(["up", "down"], 3000)
+    table, target = {"size": size, "kind": kind}, np.where(kind == "up", size - 0.5, 0.5 - size)
+    assert make_pipeline(RecordEncoder(), SDRRegressor()).fit(table, target).score(table, target) > 0.98
+
+
+def test_bad_input_is_named_and_changes_nothing():
+    model = SDRRegressor().fit(np.eye(3), [1, 2, 3])
+    expected = model.predict(np.eye(3))
+    for rows, targets, message in [
+        (np.eye(3) * [1, 0.5, 1], [1, 2, 3], r"X\[1, 1\] is 0.5"),
+        (np.eye(3), [1, np.nan, 3], r"y\[1\] is NaN"),
+        (np.eye(3), ["a", "b", "c"], "y must hold numbers"),
+        (np.eye(3), [1, 2], "3 rows, but y has 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(rows, targets)
+    with pytest.raises(ValueError, match="put a FlyHash in front"):
+        model.fit(np.full((2, 10_000), 0.5), [1, 2])
+    np.testing.assert_array_equal(model.predict(np.eye(3)), expected)
