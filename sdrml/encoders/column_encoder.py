@@ -89,7 +89,7 @@ class ColumnEncoder(Encoder):
             raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1")
         self._set_fields(self._fit_fields(table))
         self.n_features_in_ = len(table.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table.names is not None:
             self.feature_names_in_ = np.array(table.names, object)
         return self

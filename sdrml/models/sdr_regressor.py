@@ -196,7 +196,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         if reset:
             check_threads(self.n_threads)
             self.n_features_in_ = check_int("sdr_size", self.sdr_size, 1, MAX_SDR_SIZE)
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         self._check_fitted()
         if not reset and self.encoder_ is not None:
             raise ValueError("this SDRRegressor was fitted on a table of numbers; after setting sdr_size, fit it again")
