@@ -33,13 +33,13 @@ for model in models:
     model.fit(encoder.encode(np.zeros((1, 4))), 0.0)  # every push starts out as good, so each one gets tried
 
 
-def run_episode(rng: np.random.Generator) -> int:
-    """Return the number of steps for which the pole stayed up."""
+def run_episode(rng: np.random.Generator, curiosity: float) -> int:
+    """Return the number of steps for which the pole stayed up. A share `curiosity` of the pushes is random."""
     state = rng.uniform(-0.05, 0.05, 4)
     code = encoder.encode(state[None])
     values = [model.predict(code)[0] for model in models]
     for n_steps in range(GOAL):
-        push = int(values[1] > values[0])
+        push = int(rng.integers(2) if rng.random() < curiosity else values[1] > values[0])
         state, last_code = step(state, FORCES[push]), code
         if abs(state[0]) > LIMITS[0] or abs(state[2]) > LIMITS[2]:
             models[push].partial_fit(last_code, -1.0)
@@ -52,7 +52,7 @@ def run_episode(rng: np.random.Generator) -> int:
 
 rng, lengths = np.random.default_rng(0), []
 while len(lengths) < 500 and lengths[-10:] != [GOAL] * 10:
-    lengths.append(run_episode(rng))
+    lengths.append(run_episode(rng, curiosity=0.98 ** len(lengths)))
     if len(lengths) % 10 == 0:
         print(f"episodes {len(lengths) - 9:3} to {len(lengths):3}: up for {np.mean(lengths[-10:]):3.0f} steps")
 print(f"After {len(lengths)} episodes, the pole stayed up for {np.mean(lengths[-10:]) / GOAL:.0%} of the last ten.")

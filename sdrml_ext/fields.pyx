@@ -79,23 +79,24 @@ cdef void write_line(const real* values, intp value_step, intp n, double low, do
     cdef i32 n_starts = sdr_size - 2 * sdr_len + 1
     cdef i32 margin = max(n_starts // STARTS_PER_MARGIN, 1), last = n_starts - 2 * margin - 1
     cdef double steps, scale = last / (high - low)
-    cdef i32 starts[BLOCK]  # -1 for a value that is missing or beyond the range
-    cdef i32 all_starts = 0
+    cdef double place, too_low = margin - 1, too_high = margin + last + 1
+    cdef i32 starts[BLOCK]  # too low or too high for a value that is missing or beyond the range
+    cdef i32 n_unusual = 0
     cdef intp i
     for i in range(n):  # these two loops have no branch, so the usual values go at the speed of memory
-        steps = (values[i * value_step] - low) * scale
-        steps = steps + 0.5 if steps >= -0.5 else -1.0
-        starts[i] = <i32>(steps if steps < last + 1 else -1.0)
-        all_starts |= starts[i]
+        place = (values[i * value_step] - low) * scale + (margin + 0.5)
+        place = place if place > too_low else too_low
+        starts[i] = <i32>(place if place < too_high else too_high)
+        n_unusual += <u32>(starts[i] - margin) > <u32>last
     for i in range(n):
         prefetch(values + (i + BLOCK) * value_step)
-        prefetch(code + (i + BLOCK) * code_step)
-        write_run(code + i * code_step, first_bit + margin + starts[i], sdr_len)
-    if all_starts >= 0:
-        return
+        write_run(code + i * code_step, first_bit + starts[i], sdr_len)
     for i in range(n):
-        if starts[i] >= 0:
+        if n_unusual == 0:
+            break
+        if margin <= starts[i] <= margin + last:
             continue
+        n_unusual -= 1
         steps = (values[i * value_step] - low) * scale
         if steps < 0:
             write_beyond(code + i * code_step, first_bit + margin, -1, -steps, margin, sdr_len)
@@ -231,7 +232,6 @@ cdef void write_part(const Clock* clock, intp n, i32 part, i32 sdr_size, i32 sdr
     for i in range(n):  # unlike a division of integers this vectorises; the half keeps rounding from changing it
         starts[i] = <i32>((<double>starts[i] * n_places + 0.5) * inverse)
     for i in range(n):
-        prefetch(code + (i + BLOCK) * code_step)
         if clock.seconds[i] < 0:
             write_run(code + i * code_step, first_bit + n_places, sdr_len)
         else:

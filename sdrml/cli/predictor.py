@@ -20,7 +20,7 @@ class Predictor:
     def __init__(self, model: Any, notes: dict[str, Any]) -> None:
         steps = [step for _, step in getattr(model, "steps", [("", model)])]
         self.model, self.notes, self.learner = model, notes, steps[-1]
-        self.preparer = steps[0] if hasattr(steps[0], "kinds_") else None
+        self.preparer: Any = steps[0] if hasattr(steps[0], "kinds_") else None
         self.n_filled = self.n_unknown = 0
 
     @classmethod
@@ -31,6 +31,13 @@ class Predictor:
         if not hasattr(model, "predict"):
             raise ValueError(f"{path} holds a {type(model).__name__}, not a model that predicts")
         return cls(model, describe(path)["notes"])
+
+    @property
+    def columns(self) -> tuple[list[str], list[int]]:
+        """The kind of each column that the preparer takes, as the reader names kinds, and the widths of its vectors."""
+        if hasattr(self.preparer, "vector_widths_"):
+            return self.preparer.kinds_, self.preparer.vector_widths_
+        return ["number" if kind == "numbers" else "text" for kind in self.preparer.kinds_], []  # a RecordEncoder
 
     @property
     def purpose(self) -> "Purpose":
@@ -49,8 +56,9 @@ class Predictor:
         if schema.feature_names is None and hasattr(self.model, "feature_names_in_"):  # fitted on a data frame
             schema.feature_names = list(self.model.feature_names_in_)
         if self.preparer:
-            schema.roles = schema.roles or self.preparer.kinds_
-            n_features += sum(width - 1 for width in self.preparer.vector_widths_)
+            kinds, vector_widths = self.columns
+            schema.roles = schema.roles or kinds
+            n_features += sum(width - 1 for width in vector_widths)
         zero_based, fills_blanks = self.notes.get("zero_based", False), bool(self.preparer) or "fill" in self.notes
         options = dataclasses.replace(options, n_features=n_features, zero_based=zero_based, fills_blanks=fills_blanks)
         return Reader(paths, options, self.purpose, schema, streams)
@@ -64,8 +72,9 @@ class Predictor:
         n_blanks = count_blanks(part)
         if self.preparer:
             self.n_filled += n_blanks
-            table = as_table(part, self.preparer.kinds_, self.preparer.vector_widths_)
-            self.n_unknown += self.preparer.count_unknown(table)
+            table = as_table(part, *self.columns)
+            if hasattr(self.preparer, "count_unknown"):  # a RecordEncoder has a code for every category
+                self.n_unknown += self.preparer.count_unknown(table)
             return table
         if n_blanks and "fill" in self.notes:
             self.n_filled += n_blanks
@@ -104,7 +113,7 @@ def count_blanks(part: "Part") -> int:
 
 
 def as_table(part: "Part", kinds: Sequence[str], vector_widths: Sequence[int], names: list[str] | None = None) -> Any:
-    """The features as a `TablePreparer` takes them: an Arrow table with a column for each."""
+    """The features as a `TablePreparer` or a `RecordEncoder` takes them: an Arrow table with a column for each."""
     import numpy as np
     import pyarrow as pa
 

@@ -33,9 +33,11 @@ CLASSES = {
     "memory": "MemoryClassifier", "mlp": "MLPClassifier", "naive-bayes": "NaiveBayes", "perceptron": "Perceptron",
     "sdr": "SDRClassifier", "ranknet": "RankNet",
 }  # fmt: skip
-REGRESSORS = {"mlp": "MLPRegressor"}
+REGRESSORS = {"mlp": "MLPRegressor", "sdr": "SDRRegressor"}
+ENCODERS = {"flyhash": "FlyHash", "pooler": "SpatialPooler", "record": "RecordEncoder"}
+MOST_RECORD_COLUMNS = 128  # the time of an SDRRegressor grows with the square of their number
 Model = StrEnum("Model", {name: name for name in CLASSES})  # type: ignore[misc]
-Encoder = StrEnum("Encoder", {name: name for name in ("flyhash", "pooler")})  # type: ignore[misc]
+Encoder = StrEnum("Encoder", {name: name for name in ENCODERS})  # type: ignore[misc]
 FLAGS = {"hidden_layer_sizes": "hidden", "n_neighbors": "neighbors"}  # where an option's name is not the parameter's
 
 
@@ -46,7 +48,7 @@ def train(
     test: Annotated[Path | None, Option(metavar="DATA", help="Score on this; a split brings its own.")] = None,
     cv: Annotated[int | None, Option(metavar="N", help="Cross-validate in N folds; -o is then optional.")] = None,
     regression: Annotated[
-        bool | None, Option("--regression/--classes", help="Whether the labels are quantities (mlp only) or classes.")
+        bool | None, Option("--regression/--classes", help="Whether the labels are quantities (mlp, sdr) or classes.")
     ] = None,
     epochs: Annotated[int | None, Option(help="mlp, perceptron, sdr, ranknet.")] = None,
     learning_rate: Annotated[float | None, Option(help="mlp, perceptron, sdr, ranknet.")] = None,
@@ -62,9 +64,9 @@ def train(
     rescore: Annotated[bool | None, Option(help="memory: re-rank by exact distance.")] = None,
     alpha: Annotated[float | None, Option(help="naive-bayes: smoothing.")] = None,
     threshold: Annotated[float | None, Option(help="naive-bayes: a value above this is ON.")] = None,
-    encoder: Annotated[Encoder | None, Option(help="sdr: by default flyhash.")] = None,
-    sdr_size: Annotated[int | None, Option(help="sdr: the fly hash's bits.")] = None,
-    sdr_len: Annotated[int | None, Option(help="sdr: the fly hash's ON bits.")] = None,
+    encoder: Annotated[Encoder | None, Option(help="sdr: record for a mixed table, or else flyhash.")] = None,
+    sdr_size: Annotated[int | None, Option(help="sdr: the fly hash's bits, or a record's per number.")] = None,
+    sdr_len: Annotated[int | None, Option(help="sdr: how many of those are ON.")] = None,
     label: LabelColumn = None,
     id_column: IdColumn = None,
     qid: QidColumn = None,
@@ -110,10 +112,13 @@ def train(
     )  # fmt: skip
     with progress("Reading", None, True):
         reader, training, testing = _read(data, options, purpose)
+    record_encoder = None
     if model == "sdr":
-        shape = reader.image_shape if encoder == "pooler" else None
-        coding = given(sdr_size=sdr_size, sdr_len=sdr_len, input_shape=shape)
-        steps.insert(0, _build("SpatialPooler" if encoder == "pooler" else "FlyHash", encoder or model, coding, common))
+        sizes = given(sdr_size=sdr_size, sdr_len=sdr_len)
+        name = _encoder_name(encoder, bool(sizes), bool(regression), reader, training)
+        shape = reader.image_shape if name == "pooler" else None
+        coder = _build(ENCODERS[name], encoder or model, sizes | given(input_shape=shape), common)
+        record_encoder, steps = (coder, steps) if name == "record" else (None, [coder, *steps])
     figures, lines = _describe(model, reader, training)
     if purpose is Purpose.CLASSES:
         check_classes(training.y, reader.roles.label.title if reader.roles else "the label", regression is False)
@@ -132,7 +137,9 @@ def train(
 
     # A threshold is in the user's own units, so then the numbers keep them.
     notes, tunes = schema.as_notes() | given(zero_based=zero_based), model == "memory" and neighbors is None
-    recipe = Recipe(steps, notes, reader.roles, scale=threshold is None, tunes_neighbours=tunes)
+    recipe = Recipe(
+        steps, notes, reader.roles, scale=threshold is None, tunes_neighbours=tunes, record_encoder=record_encoder
+    )
     if cv is not None:
         figures["cv"], text = cross_validate(recipe, training, cv, seed or 0, purpose is Purpose.CLASSES)
         lines.append(text)
@@ -176,6 +183,15 @@ def _read(paths: list[Path], options: Any, purpose: Any) -> tuple[Any, Any, Any]
     training, testing = read_split(splits[0])
     reader.image_shape = training.image_shape
     return reader, Part(training.X, training.y), Part(testing.X, testing.y)
+
+
+def _encoder_name(asked: str | None, has_sizes: bool, regression: bool, reader: Any, training: Any) -> str:
+    """Rows are records if they have categories or a quantity to predict. Sizes alone ask for the fly hash."""
+    has_vectors = reader.roles is not None and "vector" in reader.roles.kinds
+    if asked == "record" and has_vectors:
+        raise ValueError("--encoder record cannot take a column of vectors; use --encoder flyhash")
+    is_narrow = not has_vectors and training.X.shape[1] + len(training.texts) <= MOST_RECORD_COLUMNS
+    return asked or ("record" if is_narrow and (regression or training.texts) and not has_sizes else "flyhash")
 
 
 def _describe(model: str, reader: Any, training: Any) -> tuple[dict[str, Any], list[str]]:

@@ -30,6 +30,7 @@ class Recipe:
     roles: "Roles | None"  # None unless the samples come from a table
     scale: bool
     tunes_neighbours: bool
+    record_encoder: Any = None  # not yet fitted; if there is one, it is the whole preparation
 
     def fit(self, data: "Part", validation: "Part | None" = None) -> Predictor:
         from sklearn.base import clone
@@ -54,8 +55,15 @@ class Recipe:
 
     def _prepare(self, predictor: Predictor, data: "Part") -> Any:
         """Give the predictor a preparer, or for pixels and embeddings only the values that fill blanks. Returns X."""
+        from sklearn.base import clone
+
         from sdrml.encoders.preparer import TablePreparer, medians
 
+        if self.record_encoder is not None:
+            kinds = self.roles.kinds if self.roles else ["number"] * data.X.shape[1]
+            records = as_table(data, kinds, [], self.notes.get("feature_names"))
+            predictor.preparer = clone(self.record_encoder).fit(records)
+            return predictor.preparer.transform(records)
         if self.roles is None:
             return data.X
         kinds = self.roles.kinds

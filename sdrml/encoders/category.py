@@ -2,7 +2,9 @@
 
 import hashlib
 import numbers
+import re
 import reprlib
+import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -19,6 +21,8 @@ from sdrml.encoders.columns import Column, is_missing, python_values
 from sdrml.storage.state import State
 from sdrml_ext import fields
 
+TRUTH_VALUES = {"false": "0", "true": "1"}
+WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
 FEW_ROWS = 16  # so few that finding the distinct values first would gain nothing
 BITS_PER_CATEGORY = 4  # when the size is chosen from the data
 CHOSEN_SECTION = 16, 128  # the least and the most bits per ON bit, when the size is chosen from the data
@@ -132,8 +136,9 @@ def _distinct(column: Column) -> tuple[list[Any], np.ndarray | None]:
 
 def _as_text(value: Any) -> str | None:
     """The text that stands for a category, or None if the value cannot be one. It is part of the file format."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str):  # a file may spell a truth value or a whole number in several ways
+        text = unicodedata.normalize("NFC", value).strip()
+        return TRUTH_VALUES.get(text.lower(), text) if (whole := WHOLE_NUMBER.fullmatch(text)) is None else whole[1]
     if not isinstance(value, Hashable) or type(value).__repr__ is object.__repr__:  # that text holds an address
         return None
     if is_missing(value):
@@ -142,7 +147,7 @@ def _as_text(value: Any) -> str | None:
         return str(int(value))
     if isinstance(value, numbers.Real | Decimal):
         return str(int(float(value))) if float(value).is_integer() else repr(float(value))
-    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+    return _as_text(value.decode(errors="surrogateescape")) if isinstance(value, bytes) else str(value)
 
 
 def _checked_sizes(sdr_size: Any, sdr_len: Any) -> tuple[int, int]:

@@ -141,7 +141,7 @@ def _named(columns: list[Column], names: list[Any]) -> Table:
     for column, name in zip(columns, names, strict=True):
         if getattr(column, "ndim", 1) != 1 or len(column) != len(columns[0]):
             raise ValueError(f"column {name!r} must be a flat list of {len(columns[0])} values, like the first")
-    if not all(isinstance(name, str) for name in names):
+    if not all(isinstance(name, str) and name for name in names):
         return Table(columns)
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {max(names, key=names.count)!r}")

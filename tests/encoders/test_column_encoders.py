@@ -70,6 +70,12 @@ def test_a_category_has_one_code_whatever_its_type(n_copies):
         assert_array_equal(encoder.encode(column), expected)
 
 
+def test_a_file_s_spellings_are_the_same_categories():
+    encoder = CategoryEncoder().fit([["a"]])
+    assert_array_equal(encoder.encode(["TRUE", "false", "3.00", " e\u0301 "]), encoder.encode([True, False, 3, "\xe9"]))
+    assert n_distinct(encoder.encode(["007", "7", "a", "A"])) == 4
+
+
 def test_categories_share_few_bits_even_if_unseen():
     words = [f"word {i}" for i in range(1000)]
     encoder = CategoryEncoder().fit({"word": words[:200]})
