@@ -51,8 +51,8 @@ def run_episode(rng: np.random.Generator, curiosity: float) -> int:
 
 
 rng, lengths = np.random.default_rng(0), []
-while len(lengths) < 500 and lengths[-10:] != [GOAL] * 10:
+while len(lengths) < 1000 and lengths[-10:] != [GOAL] * 10:
     lengths.append(run_episode(rng, curiosity=0.98 ** len(lengths)))
-    if len(lengths) % 10 == 0:
-        print(f"episodes {len(lengths) - 9:3} to {len(lengths):3}: up for {np.mean(lengths[-10:]):3.0f} steps")
+    if len(lengths) % 20 == 0:
+        print(f"episodes {len(lengths) - 19:3} to {len(lengths):3}: up for {np.mean(lengths[-20:]):3.0f} steps")
 print(f"After {len(lengths)} episodes, the pole stayed up for {np.mean(lengths[-10:]) / GOAL:.0%} of the last ten.")

@@ -13,7 +13,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.ascending cimport ascending
-from sdrml_ext.simd cimport i32, i64, intp, mix32, require, u8, u32
+from sdrml_ext.simd cimport i32, i64, intp, mix32, prefetch, require, u8, u32
 from sdrml_ext.slots cimport longest_row
 
 import numpy as np
@@ -21,9 +21,22 @@ import numpy as np
 cdef enum:
     NONE = -1
     REACH = 4  # a cue pairs each bit with this many of the next, since wrong bits may have come between neighbours
-    MOST_PER_PAIR = 32  # only the newest symbols under a pair are compared, which bounds the time of a look-up
+    MOST_PER_PAIR = 16  # only the newest symbols under a pair are compared, which bounds the time of a look-up
     FIRST_ROOM = 256
     MOST_ENTRIES = 1 << 30
+
+
+# The way along the bucket of one of a cue's pairs.
+cdef struct Walk:
+    i32 pair[2]
+    i32 entry
+    i32 n_found
+
+# Scratch memory for finding the nearest symbol.
+cdef struct Search:
+    u8* is_on  # per bit; 0 between searches
+    Walk* walks
+    i32* found
 
 
 cdef inline u32 hash_bits(const i32* bits, intp n) noexcept nogil:
@@ -85,13 +98,16 @@ cdef class Symbols:
 
         An unknown code becomes a new symbol if `add` is set. Otherwise it gets the nearest symbol, or -1.
         """
-        cdef intp row, length, n_codes = offsets.shape[0] - 1
+        cdef intp row, length, n_codes = offsets.shape[0] - 1, longest = longest_row(offsets)
         require(symbols.shape[0] == n_codes == is_exact.shape[0], "symbols and is_exact must have an entry per code")
         cdef Arena arena = Arena()
-        cdef i32* scratch = <i32*>arena.take(longest_row(offsets) * sizeof(i32))
-        cdef u8* is_on = <u8*>arena.take(self.sdr_size)
+        cdef i32* scratch = <i32*>arena.take(longest * sizeof(i32))
         cdef const i32* code
-        memset(is_on, 0, self.sdr_size)
+        cdef Search search
+        search.is_on = <u8*>arena.take(self.sdr_size)
+        search.walks = <Walk*>arena.take(REACH * longest * sizeof(Walk))
+        search.found = <i32*>arena.take(REACH * longest * sizeof(i32))
+        memset(search.is_on, 0, self.sdr_size)
         with nogil:
             for row in range(n_codes):
                 length = offsets[row + 1] - offsets[row]
@@ -100,7 +116,7 @@ cdef class Symbols:
                 is_exact[row] = symbols[row] != NONE
                 if is_exact[row] or length == 0:
                     continue
-                symbols[row] = self.find_nearest(code, length, is_on, add)
+                symbols[row] = self.find_nearest(code, length, add, search)
                 if add:
                     symbols[row] = self.append(code, length, symbols[row])
 
@@ -127,34 +143,58 @@ cdef class Symbols:
             shared += is_on[self.bits[entry]]
         return <double>shared / max(length, self.length_of(symbol))
 
-    cdef i32 find_nearest(self, const i32* code, intp length, u8* is_on, bint among_families) noexcept nogil:
-        """The symbol or family that is most like a code, if they share at least half. Ties go to the oldest."""
-        cdef intp i, j, n_compared
-        cdef i32 entry, symbol, best = NONE
-        cdef i32 pair[2]
+    cdef i32 find_nearest(self, const i32* code, intp length, bint among_families, Search search) noexcept nogil:
+        """The symbol or family that is most like a code, if they share at least half. Ties go to the oldest.
+
+        All the buckets are walked in step, and each stage fetches for the next, so that their cache misses overlap.
+        """
+        cdef intp i, j, n_found, n_walks = 0
+        cdef i32 symbol, best = NONE
         cdef double likeness, best_likeness = 0.5
         for i in range(length):
-            is_on[code[i]] = 1
-        for i in range(length):
+            search.is_on[code[i]] = 1
             for j in range(i + 1, min(i + 1 + REACH, length)):
-                pair[0], pair[1] = code[i], code[j]
-                entry, n_compared = self.bucket(pair, 2)[0], 0
-                while entry != NONE and n_compared < MOST_PER_PAIR:
-                    if self.is_filed_under(entry, pair):
-                        n_compared += 1
-                        symbol = self.families[self.owners[entry]] if among_families else self.owners[entry]
-                        likeness = 0 if symbol == best else self.likeness(symbol, is_on, length)
-                        if likeness > best_likeness or (likeness == best_likeness and (best == NONE or symbol < best)):
-                            best, best_likeness = symbol, likeness
-                    entry = self.older[entry]
+                search.walks[n_walks].pair[0], search.walks[n_walks].pair[1] = code[i], code[j]
+                search.walks[n_walks].entry = self.bucket(search.walks[n_walks].pair, 2)[0]
+                search.walks[n_walks].n_found = 0
+                n_walks += search.walks[n_walks].entry != NONE
+        while n_walks:
+            n_found = self.step(search.walks, &n_walks, search.found)
+            if among_families:
+                for i in range(n_found):
+                    search.found[i] = self.families[search.found[i]]
+            for i in range(n_found):
+                prefetch(&self.bits[self.starts[search.found[i]]])
+                prefetch(&self.bits[self.starts[search.found[i] + 1] - 1])
+            for i in range(n_found):
+                symbol = search.found[i]
+                likeness = 0 if symbol == best else self.likeness(symbol, search.is_on, length)
+                if likeness > best_likeness or (likeness == best_likeness and (best == NONE or symbol < best)):
+                    best, best_likeness = symbol, likeness
         for i in range(length):
-            is_on[code[i]] = 0
+            search.is_on[code[i]] = 0
         return best
 
-    cdef inline bint is_filed_under(self, i32 entry, const i32* pair) noexcept nogil:
-        if self.bits[entry] != pair[0] or entry + 1 == self.starts[self.owners[entry] + 1]:
-            return False
-        return self.bits[entry + 1] == pair[1]
+    cdef intp step(self, Walk* walks, intp* n_walks, i32* found) noexcept nogil:
+        """Take one entry in each walk, and drop the walks that end. Lists and counts the symbols that were found."""
+        cdef intp i, n_found = 0, n_left = 0
+        cdef Walk walk
+        cdef bint has_pair
+        for i in range(n_walks[0]):
+            prefetch(&self.bits[walks[i].entry])
+            prefetch(&self.owners[walks[i].entry])
+            prefetch(&self.older[walks[i].entry])
+        for i in range(n_walks[0]):
+            walk = walks[i]
+            has_pair = (self.bits[walk.entry] == walk.pair[0]) & (self.bits[walk.entry + 1] == walk.pair[1])
+            found[n_found] = self.owners[walk.entry]
+            n_found += has_pair
+            walk.n_found += has_pair
+            walk.entry = self.older[walk.entry]
+            walks[n_left] = walk
+            n_left += (walk.entry != NONE) & (walk.n_found < MOST_PER_PAIR)
+        n_walks[0] = n_left
+        return n_found
 
     cdef i32 append(self, const i32* code, intp length, i32 family) except -1 nogil:
         cdef i32 symbol = self.n_symbols

@@ -18,7 +18,7 @@ from sdrml_ext.symbols import Symbols
 MAX_SDR_SIZE = 1 << 20
 MAX_CONTEXT = 1 << 16
 START = np.array([-1], np.int32)  # stands in the history before each sequence
-STEP_COST = 100 * costs.FETCH_SLOT  # of finding a noisy code's symbol, or of following a long context
+STEP_COST = 200 * costs.FETCH_SLOT  # of finding a noisy code's symbol, or of following a long context
 
 
 @public("sdrml")

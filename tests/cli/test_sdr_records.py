@@ -29,7 +29,9 @@ def step_names(path):
 
 
 def test_a_quantity_from_dates_categories_and_blanks(cli, rentals):
-    trained = cli("train sdr train.csv --label demand --regression --cv 2 --test test.csv -o model --json")
+    trained = cli(
+        "train sdr train.csv --label demand --feature time --regression --cv 2 --test test.csv -o model --json"
+    )
     assert trained["cv"]["r2"]["mean"] > 0.9 and trained["test"]["r2"] > 0.9
     assert step_names("model") == ["RecordEncoder", "SDRRegressor"]
     assert sdrml.load("model")[0].kinds_[:3] == ["times", "categories", "numbers"]
