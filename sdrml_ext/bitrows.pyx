@@ -58,6 +58,7 @@ cdef class Cues:
         require(self.second_offsets.shape[0] == self.offsets.shape[0], "both parts must have one code per cue")
         self.most_rows = self.longest * longest_row(self.second_offsets)
 
+    @cython.boundscheck(False)  # a batch of empty codes has no first bit
     cdef intp list_rows(self, intp cue, u32* rows, i32* scratch) noexcept nogil:
         """Write the rows of one cue, and count them. `scratch` has room for the longest code."""
         cdef intp i, j, n = 0, length = self.offsets[cue + 1] - self.offsets[cue]
@@ -177,7 +178,8 @@ cdef inline vu add_two(vu* digits, vu a, vu b) noexcept nogil:
     return carries
 
 
-cdef inline void add_group(vu* planes, intp n_planes, intp n_vectors, const vu** rows, const vu** coming) noexcept nogil:
+cdef inline void add_group(vu* planes, intp n_planes, intp n_vectors, const vu** rows,
+                           const vu** coming) noexcept nogil:
     """Add GROUP rows to the planes, and prefetch as many rows of the next cue."""
     cdef intp v, i, plane
     cdef vu ones, twos, fours, twos_a, twos_b, fours_a, fours_b, carries, digits

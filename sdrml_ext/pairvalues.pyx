@@ -110,6 +110,7 @@ cdef class Windows:
             first = end
 
 
+@cython.boundscheck(False)  # a batch of empty codes has no first bit
 def predict(const float[::1] values, const i32[::1] bits, const i64[::1] offsets, double baseline, double[::1] out):
     """Write the baseline plus the mean value of each code."""
     require(out.shape[0] == offsets.shape[0] - 1, "out must have an entry per code")
@@ -121,6 +122,7 @@ def predict(const float[::1] values, const i32[::1] bits, const i64[::1] offsets
             out[row] = baseline + windows.mean()
 
 
+@cython.boundscheck(False)  # a batch of empty codes has no first bit
 def learn(float[::1] values, const i32[::1] bits, const i64[::1] offsets, const double[::1] targets, double baseline,
           const i64[::1] order, double rate, double rate_change):
     """For each sample in `order`, move its output `rate` of the way to its target, and add `rate_change` to `rate`."""

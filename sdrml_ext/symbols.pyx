@@ -93,6 +93,7 @@ cdef class Symbols:
                 out[i, j] = self.bits[self.starts[symbols[i]] + j] if j < length else -1
         return result
 
+    @cython.boundscheck(False)  # a batch of empty codes has no first bit
     def identify(self, const i32[::1] bits, const i64[::1] offsets, i32[::1] symbols, u8[::1] is_exact, bint add):
         """Write each code's symbol, and whether it was known bit for bit.
 

@@ -1,6 +1,7 @@
 """The encoder of categories."""
 
 import hashlib
+import math
 import numbers
 import re
 import reprlib
@@ -146,7 +147,7 @@ def _as_text(value: Any) -> str | None:
     if isinstance(value, numbers.Integral | np.bool_):
         return str(int(value))
     if isinstance(value, numbers.Real | Decimal):
-        return str(int(float(value))) if float(value).is_integer() else repr(float(value))
+        return str(math.floor(value)) if float(value).is_integer() else repr(float(value))
     return _as_text(value.decode(errors="surrogateescape")) if isinstance(value, bytes) else str(value)
 
 

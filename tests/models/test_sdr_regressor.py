@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import make_friedman1
 from sklearn.pipeline import make_pipeline
 
-from sdrml import RecordEncoder, ScalarEncoder, SDRRegressor
+from sdrml import RecordEncoder, ScalarEncoder, SDRRegressor, random_codes
 
 X, y = make_friedman1(60_000, n_features=5, noise=1, random_state=0)
 TRAIN, TEST = slice(50_000), slice(50_000, None)
@@ -45,6 +45,13 @@ def test_a_mixed_table_s_interactions_are_learned(rng):
     size, kind = rng.random(3000), rng.choice(["up", "down"], 3000)
     table, target = {"size": size, "kind": kind}, np.where(kind == "up", size - 0.5, 0.5 - size)
     assert make_pipeline(RecordEncoder(), SDRRegressor()).fit(table, target).score(table, target) > 0.98
+
+
+@pytest.mark.parametrize("n_targets", [300, 1560, 3120])
+def test_it_holds_as_many_arbitrary_targets_as_it_has_pairs(n_targets, rng):
+    codes, targets = random_codes(n_targets, 40, 6, rng), rng.normal(size=n_targets)
+    model = SDRRegressor(epochs=300, sdr_size=40).fit(codes, targets)
+    assert model.score(codes, targets) == pytest.approx(min(40 * 39 / 2 / n_targets, 1), abs=0.04)
 
 
 def test_bad_input_is_named_and_changes_nothing():
