@@ -21,7 +21,7 @@ import numpy as np
 cdef enum:
     NONE = -1
     REACH = 4  # a cue pairs each bit with this many of the next, since wrong bits may have come between neighbours
-    MOST_PER_PAIR = 16  # only the newest symbols under a pair are compared, which bounds the time of a look-up
+    MOST_PER_PAIR = 32  # only the newest symbols under a pair are compared, which bounds the time of a look-up
     FIRST_ROOM = 256
     MOST_ENTRIES = 1 << 30
 
