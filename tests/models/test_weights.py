@@ -48,6 +48,7 @@ def test_heavy_rows_outvote_their_light_opposites(data, make, unit, method):
     is_true = np.arange(600) % 3 == 0
     weights = np.where(is_true, 50, 1) * unit
     model = getattr(make(), method)(X, np.where(is_true, y, 1 - y), sample_weight=weights)
+    X, y = -X, 1 - y  # new samples, since a MemoryClassifier gives a stored one its own label
     assert np.mean(model.predict(X).round() == y) > 0.85
 
 
