@@ -19,7 +19,19 @@ from benchmarks.data import ROOT
 from benchmarks.harness import THREADS, Bench
 from benchmarks.peers import HELD_TO_AVX2
 
-SUITES = ["memory", "capacity", "recall", "vectors", "mlp", "ranknet", "digits", "files", "commands", "sharded"]
+SUITES = [
+    "memory",
+    "capacity",
+    "recall",
+    "vectors",
+    "promise",
+    "mlp",
+    "ranknet",
+    "digits",
+    "files",
+    "commands",
+    "sharded",
+]
 SUITES += ["sweep", "code_memories", "toolbox"]
 SUITES += report.UNCHARTED
 
