@@ -1,5 +1,6 @@
 """Losses, bound to their targets. A loss is a sum over groups of rows: single samples, or a query's documents."""
 
+from libc.limits cimport INT_MIN
 from libc.math cimport exp, fabsf, log1p, logf, sqrtf
 
 from sdrml_ext.arena cimport Arena
@@ -10,6 +11,7 @@ import numpy as np
 
 cdef enum:
     RUN = 8  # pairs at a time; a loop of fixed length vectorises with no scalar remainder
+    SHORT_QUERY = 400  # up to here, counting the documents that outrank each one is quicker than sorting
 
 
 cdef intp best_class(const float* scores, intp n) noexcept nogil:
@@ -131,6 +133,31 @@ cdef class SquaredError(Loss):
         return weighed(self, group, deltas, loss)
 
 
+cdef void discount_by_rank(const float* scores, intp n, const float* by_rank, u64* keys, float* out) noexcept nogil:
+    """Give each document the discount of its rank. In a tie the later, and so worse, one ranks first.
+
+    `keys` is scratch for n + RUN entries.
+    """
+    cdef intp i
+    cdef i32* own = <i32*>keys
+    cdef i32 key, rank
+    if n > SHORT_QUERY:
+        for i in range(n):
+            keys[i] = best_first(order_key(scores[i]), <u32>(n - 1 - i))
+        sort_smallest(keys, n, n)
+        for i in range(n):
+            out[n - 1 - item_of(keys[i])] = by_rank[i]
+        return
+    cdef i32 n_padded = <i32>(n + RUN - 1) // RUN * RUN, other
+    for i in range(n_padded):
+        own[i] = order_key(scores[i]) if i < n else INT_MIN
+    for i in range(n):
+        key, rank = own[i], 0
+        for other in range(n_padded):
+            rank += (own[other] > key) | ((own[other] == key) & (other > <i32>i))
+        out[i] = by_rank[min(rank, n - 1)]
+
+
 cdef class Pairwise(Loss):
     """RankNet's log(1 + exp(worse - better)), summed over a query's pairs and times the query's weight.
 
@@ -162,18 +189,19 @@ cdef class Pairwise(Loss):
         if self.by_ndcg:
             self.gains = gains
             require(self.gains.shape[0] == members.shape[0], "gains must have one entry per member")
-            self.rank_discounts = 1 / np.log2(np.arange(np.diff(ends).max(initial=0) + RUN, dtype=np.float32) + 2)
+            self.rank_discounts = 1 / np.log2(np.arange(np.diff(ends).max(initial=1), dtype=np.float32) + 2)
 
     cdef double group(self, intp group, const float* outputs, float* deltas, void* scratch, bint exact,
                       i32* correct) noexcept nogil:
         cdef intp first = self.ends[group], n = self.ends[group + 1] - first, room = n + 2 * RUN, i, j, lane
+        cdef intp start, count
         cdef u64* keys = <u64*>scratch
         cdef float* scores = <float*>(keys + room)
         cdef float* pulls = scores + room
         cdef float* present = pulls + room
         cdef float* gains = present + room
         cdef float* discounts = gains + room
-        cdef float weights[RUN]
+        cdef float* weights = discounts + room
         cdef float sums[RUN]
         cdef float score, gain, discount, own_share = 1
         cdef double gap, loss = 0
@@ -185,37 +213,38 @@ cdef class Pairwise(Loss):
             for i in range(n):
                 present[i] *= sqrtf(self.row_weights[self.members[first + i]])
         if self.by_ndcg:
-            for i in range(n):  # ties rank the worse document first, as the metrics give them no credit
-                keys[i] = best_first(order_key(outputs[i]), <u32>(n - 1 - i))
-            sort_smallest(keys, n, n)
+            discount_by_rank(outputs, n, &self.rank_discounts[0], keys, discounts)
             for i in range(n + RUN):
                 gains[i] = self.gains[first + i] if i < n else 0
-                discounts[n - 1 - item_of(keys[i]) if i < n else i] = self.rank_discounts[i]
+            for i in range(n, n + RUN):
+                discounts[i] = 0
         for i in range(n):
             if self.beats[first + i] >= n:
                 break
             score, gain, discount = scores[i], gains[i], discounts[i]
             if self.weighted:
                 own_share = sqrtf(self.row_weights[self.members[first + i]])
+            # Runs of RUN pairs, from the first worse document on. Past the query's end, `present` is 0.
+            start = self.beats[first + i]
+            count = (n - start + RUN - 1) // RUN * RUN
+            for j in range(count):
+                weights[j] = own_share * present[start + j]
+            if self.by_ndcg:
+                for j in range(count):
+                    weights[j] *= (gain - gains[start + j]) * fabsf(discount - discounts[start + j])
+            if exact:
+                for j in range(count):
+                    gap = <double>scores[start + j] - score
+                    loss += weights[j] * (max(gap, 0) + log1p(exp(-abs(gap))))
+            for j in range(count):
+                weights[j] /= <float>1 + exp32(score - scores[start + j])
+            for j in range(count):
+                pulls[start + j] += weights[j]
             for lane in range(RUN):
                 sums[lane] = 0
-            j = self.beats[first + i]
-            while j < n:
+            for j in range(count // RUN):
                 for lane in range(RUN):
-                    weights[lane] = own_share * present[j + lane]
-                if self.by_ndcg:
-                    for lane in range(RUN):
-                        weights[lane] *= (gain - gains[j + lane]) * fabsf(discount - discounts[j + lane])
-                if exact:
-                    for lane in range(RUN):
-                        gap = <double>scores[j + lane] - score
-                        loss += weights[lane] * (max(gap, 0) + log1p(exp(-abs(gap))))
-                for lane in range(RUN):
-                    weights[lane] /= 1 + exp32(score - scores[j + lane])
-                for lane in range(RUN):
-                    pulls[j + lane] += weights[lane]
-                    sums[lane] += weights[lane]
-                j += RUN
+                    sums[lane] += weights[j * RUN + lane]
             for lane in range(RUN):
                 pulls[i] -= sums[lane]
         for i in range(n):

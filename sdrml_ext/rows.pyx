@@ -34,8 +34,8 @@ cdef inline float log32(float x) noexcept nogil:
     """log(x) for x >= 1, by x = m * 2^e and the series of log(m) in (m - 1) / (m + 1). Unlike libm's, it vectorises."""
     cdef i32 e = (float_bits(x) - ROOT_HALF_BITS) >> 23
     cdef float m = bits_float(float_bits(x) - (e << 23))
-    cdef float s = (m - 1) / (m + 1), square = s * s
-    cdef float series = 2 + square * (<float>(2 / 3.0) + square * (<float>(2 / 5.0) + square * <float>(2 / 7.0)))
+    cdef float s = (m - <float>1) / (m + <float>1), square = s * s
+    cdef float series = <float>2 + square * (<float>(2 / 3.0) + square * (<float>(2 / 5.0) + square * <float>(2 / 7.0)))
     return e * <float>0.69314718 + s * series
 
 

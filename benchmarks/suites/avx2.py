@@ -23,7 +23,7 @@ def race_networks(bench: Bench) -> None:
     for optimizer, batch_size, target in [("sgd", 1, 25), ("sgd", 128, 3), ("adam", 128, 3)]:
         race_training(bench, f"MLP on MNIST, batch {batch_size}, {optimizer}", X, y, optimizer, batch_size, target)
     theirs = neural_network.MLPClassifier((200, 100), max_iter=1, random_state=0).fit(X, y)
-    race_prediction(bench, "MLP on MNIST, predict 10,000 rows", MLPClassifier().fit(X, y), theirs, X_test)
+    race_prediction(bench, "MLP on MNIST, predict 10,000 rows", MLPClassifier().fit(X, y), theirs, X_test, 2)
 
 
 def run(bench: Bench) -> None:

@@ -25,13 +25,13 @@ def race_training(
     bench.race(name, Job(lambda: model.fit(X, y), len(y)), peers, target, unit="samples")
 
 
-def race_prediction(bench: Bench, name: str, ours: Any, theirs: Any, X: np.ndarray) -> None:
+def race_prediction(bench: Bench, name: str, ours: Any, theirs: Any, X: np.ndarray, target: float = 1) -> None:
     """`theirs` is scikit-learn's network. PyTorch's has the same shape; its weights do not affect its speed."""
     network, inputs = torch_network([len(theirs.coefs_[0]), *map(len, theirs.intercepts_)]), torch.tensor(X)
     torch.set_num_threads(THREADS)
     peers = {"PyTorch": Job(lambda: network(inputs).argmax(1)), "scikit-learn": Job(lambda: theirs.predict(X))}
     with torch.inference_mode():
-        bench.race(name, Job(lambda: ours.predict(X)), peers, 2)
+        bench.race(name, Job(lambda: ours.predict(X)), peers, target)
 
 
 def run(bench: Bench) -> None:

@@ -62,8 +62,11 @@ def _outgrown(scaling: Scaling, window: Matrix) -> tuple[np.ndarray, int]:
     assert scaling.tails is not None
     bounds = scaling.tails[2] if scaling.flat is None else np.where(scaling.flat, 0, scaling.tails[2])
     values, columns, starts = scaling.rows(window).nonzero_terms()
-    strange = np.flatnonzero(np.abs(values) >= bounds[columns])
-    n_strange, n_nonzero = (np.bincount(some, minlength=len(bounds)) for some in (columns[strange], columns))
+    is_nonzero = values != 0  # the kernel also lists -0.0
+    strange = np.flatnonzero(is_nonzero & (np.abs(values) >= bounds[columns]))
+    n_strange, n_nonzero = (
+        np.bincount(some, minlength=len(bounds)) for some in (columns[strange], columns[is_nonzero])
+    )
     outgrown = (n_strange >= LEAST_EVIDENCE) & (n_strange > CLIPPED_SHARE * n_nonzero)
     first_entry = strange[outgrown[columns[strange]]].min(initial=len(values))
     return outgrown, int(np.searchsorted(starts, first_entry, side="right")) - 1

@@ -191,3 +191,13 @@ def test_spatial_pooler_follows_its_description(rng, columns, pool_share):
 def test_every_order_of_a_shuffle_is_equally_likely():
     orders, counts = np.unique([shuffled(4, seed) for seed in range(12_000)], axis=0, return_counts=True)
     assert (np.sort(orders) == np.arange(4)).all() and len(orders) == 24 and 420 < counts.min() < counts.max() < 580
+
+
+@pytest.mark.parametrize("n", [37, 450])
+def test_lambdarank_ranks_ties_worse_first_in_short_and_long_queries(rng, n):
+    y, scores = np.sort(rng.integers(0, 4, n))[::-1], rng.integers(-3, 4, (n, 1)).astype("f")
+    discount = 1 / np.log2(np.argsort(np.lexsort((-np.arange(n), -scores[:, 0]))) + 2)
+    gain = (2.0**y - 1) / np.sum((2.0**y - 1) / np.log2(np.arange(n) + 2))
+    weight = np.subtract.outer(gain, gain).clip(0) * np.abs(np.subtract.outer(discount, discount))
+    loss = optim.PairwiseLogistic(True).bind((y, np.zeros(n)), 1).evaluate(scores, np.zeros_like(scores))
+    assert loss == pytest.approx(np.sum(weight * np.logaddexp(0, scores.T - scores)), rel=1e-4)
