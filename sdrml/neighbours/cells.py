@@ -22,11 +22,11 @@ from sdrml.storage.state import State
 from sdrml_ext import topk
 from sdrml_ext.rows import Rows
 
-RECALL = 0.97  # of the true neighbours
+RECALL = 0.997  # of the true neighbours; the missed ones belong to the hardest queries, so 0.97 costs accuracy
 MOST_VISITED = 1 / 4  # of the cells; if more are needed, a scan is as quick
 SAMPLE_PER_CELL = 24
 LLOYD_STEPS = 2
-N_PROBES = 192
+N_PROBES = 256
 SCORED_AT_ONCE = 256  # rows whose scores for all cells are held at a time
 GROUP_QUERIES = 8192  # few of them visit any one cell, so a group must be large
 

@@ -61,7 +61,7 @@ def test_kneighbors_is_exact_on_few_features(rng):
 
 
 def test_kneighbors_fills_rows_that_its_cells_cannot(mnist):
-    indices = MemoryClassifier().fit(mnist[0][:30_000], mnist[1][:30_000]).kneighbors(mnist[2][:20], 600, False)
+    indices = MemoryClassifier().fit(mnist[0][:33_000], mnist[1][:33_000]).kneighbors(mnist[2][:20], 600, False)
     assert indices.min() >= 0 and all(len(set(row)) == 600 for row in indices)
 
 
@@ -137,7 +137,7 @@ def test_new_classes_that_a_reduction_cannot_see_are_learned(rng):
     assert model.partial_fit(X_new[:200], 5 + new[:200]).score(X_new[200:], 5 + new[200:]) > 0.95
 
 
-@pytest.mark.parametrize(("n", "d"), [(300, 2), (9000, 2), (20_000, 20), (9000, 200)])
+@pytest.mark.parametrize(("n", "d"), [(300, 2), (9000, 2), (40_000, 20), (9000, 200)])
 def test_a_sample_just_stored_comes_back_with_its_own_label(rng, n, d, tmp_path):
     X = rng.standard_normal((n + 50, min(d, 6))) @ rng.standard_normal((min(d, 6), d))
     y = (X[:, 0] > 0).astype(int)

@@ -7,7 +7,7 @@ TREE_FEATURES = 8  # with more, a tree visits most rows and a scan is quicker
 TREE_ROWS = 512  # times 2^n_features; with fewer rows, a scan is quicker
 EXACT_FEATURES = 16  # a table of up to this many features is searched exactly, at any length
 REDUCED_ROWS, REDUCED_CELLS = 2048, 1 << 20  # a table is worth reducing only if it has more rows and more values
-CELL_ROWS = 16384  # with fewer, sorting the rows into cells takes longer than it saves
+CELL_ROWS = 32768  # with fewer, sorting the rows into cells takes longer than it saves
 REDUCIBLE_SPARSE_FEATURES = 16384  # wider sparse rows, such as texts, have no few components that hold them
 
 
