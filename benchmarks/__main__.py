@@ -1,6 +1,6 @@
 """usage: python -m benchmarks [--quick] [SUITE ...]
 
-Each suite runs in a process of its own. A full run rewrites its tables in docs/benchmarks.md;
+Each suite runs in a process of its own. A full run rewrites its tables in the manual;
 --quick only checks that the scripts work, and writes under build/.
 """
 
@@ -33,7 +33,7 @@ SUITES = [
     "sharded",
 ]
 SUITES += ["sweep", "code_memories", "toolbox"]
-SUITES += report.UNCHARTED
+SUITES += ["frontier", "shapes", "avx2", "calls"]
 
 
 def environment(suite: str) -> dict[str, str]:
@@ -62,7 +62,7 @@ def main(arguments: list[str]) -> None:
         command = [sys.executable, "-m", "benchmarks", "--here", name, *["--quick"] * quick]
         subprocess.run(command, check=True, env=environment(name))
     results = {name: json.loads(path.read_text()) for name in SUITES if (path := folder / f"{name}.json").exists()}
-    report.write(results, folder if quick else ROOT / "docs", chart=len(results) == len(SUITES))
+    report.write(results, folder if quick else None)
 
 
 if __name__ == "__main__":

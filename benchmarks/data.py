@@ -69,10 +69,12 @@ def write_mnist_csv(path: Path, n: int) -> None:
     path.write_text("".join(",".join(row) + "\n" for row in words[np.column_stack([y, X])].tolist()))
 
 
-def blobs(n: int, n_features: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Classes that overlap in a space of 16 dimensions, seen through noisy features."""
+def blobs(n: int, n_features: int, n_classes: int, rank: int = 16) -> tuple[np.ndarray, np.ndarray]:
+    """Classes that overlap in a space of `rank` dimensions, seen through noisy features."""
     y, fixed = rng.permutation(n) % n_classes, np.random.default_rng(2)
-    hidden = fixed.standard_normal((n_classes, 16), np.float32)[y] + 0.7 * rng.standard_normal((n, 16), np.float32)
-    return hidden @ fixed.standard_normal((16, n_features), np.float32) / 4 + 0.3 * rng.standard_normal(
-        (n, n_features), np.float32
-    ), y
+    centres = fixed.standard_normal((n_classes, rank), np.float32) * np.float32(
+        4 / rank**0.5
+    )  # as far apart at any rank
+    hidden = centres[y] + 0.7 * rng.standard_normal((n, rank), np.float32)
+    signal = hidden @ fixed.standard_normal((rank, n_features), np.float32) / np.float32(rank**0.5)
+    return signal + 0.3 * rng.standard_normal((n, n_features), np.float32), y

@@ -17,11 +17,15 @@ LONG_SECONDS = 4  # a job this long is run once
 
 @dataclass
 class Job:
-    """`run` handles `n` items. `quality` turns its result into a score from 0 to 1."""
+    """`run` handles `n` items. `quality` turns its result into a score from 0 to 1.
+
+    `nbytes` is what the contestant holds, or a function that gets that from the result.
+    """
 
     run: Callable[[], Any]
     n: int = 1
     quality: Callable[[Any], float] | None = None
+    nbytes: int | Callable[[Any], int] | None = None
 
 
 @dataclass
@@ -46,6 +50,7 @@ class Bench:
                 return {
                     "seconds": statistics.median(times) / job.n,
                     "quality": job.quality and float(job.quality(result)),
+                    "nbytes": job.nbytes(result) if callable(job.nbytes) else job.nbytes,
                 }
 
     def race(

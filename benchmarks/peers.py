@@ -64,9 +64,40 @@ def faiss_classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: 
     index = faiss.index_factory(X.shape[1], "PCA48," * (48 < X.shape[1] < 1000) + f"IVF{min(256, len(X) // 40)},Flat")
     index.train(X)
     index.add(X)
+    return majority_of_three(index, y, X_test)
+
+
+def majority_of_three(index: Any, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    import faiss
+
     faiss.extract_index_ivf(index).nprobe = 4
     first, second, third = y[index.search(np.ascontiguousarray(X_test, np.float32), 3)[1]].T
     return np.where(second == third, second, first)
+
+
+def inverted_file(X: np.ndarray, n_rescored: int) -> Any:
+    """faiss's quickest index for cosines, trained on a sample of X. It re-scores `n_rescored` candidates per result."""
+    import faiss
+
+    index = faiss.index_factory(X.shape[1], f"IVF{min(1024, len(X) // 40)},PQ64x4fs,RFlat", faiss.METRIC_INNER_PRODUCT)
+    index.train(X[:: len(X) // 40_000 + 1])
+    index.k_factor = n_rescored
+    return index
+
+
+def faiss_bytes(index: Any) -> int:
+    import faiss
+
+    sizes: list[int] = []
+    faiss.write_index(index, faiss.PyCallbackIOWriter(lambda data: sizes.append(len(data)) or len(data)))
+    return sum(sizes)
+
+
+def their_averaged_perceptron(epochs: int, threads: int = THREADS) -> Any:
+    from sklearn.linear_model import SGDClassifier
+
+    rule = {"penalty": None, "learning_rate": "constant", "eta0": 1}  # what scikit-learn's Perceptron passes
+    return SGDClassifier("perceptron", **rule, average=True, max_iter=epochs, tol=None, n_jobs=threads)
 
 
 def their_perceptron(epochs: int, threads: int = THREADS) -> Any:

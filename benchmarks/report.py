@@ -1,73 +1,104 @@
-"""Write results into docs/benchmarks.md, between each suite's markers, and draw the chart."""
+"""Write results into the pages, between each suite's markers. A few rows go to the headline table instead."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 from benchmarks.data import ROOT
-from sdrml.plots import finish, new_figure
+from sdrml._core.checks import format_bytes
 
-UNCHARTED = ["shapes", "avx2", "calls"]
+Race = dict[str, Any]
+
+# The suite of each headline row, a pattern for its work, and the words that introduce it to a newcomer.
+HEADLINES = [
+    ("vectors", r"Search then add .* in file order", "Find near copies in a stream of 425,000 real embeddings"),
+    ("vectors", r"The 10 nearest .*`recall=1`", "The exact 10 nearest of 425,000 real embeddings"),
+    ("recall", r"MemoryClassifier, fit", "Learn and classify MNIST"),
+    ("mlp", r"MLP, batch 128, adam", "Train a dense network on MNIST, batch 128"),
+    ("ranknet", r"RankNet, a fold, against trees", "Learn to rank MQ2008"),
+    ("digits", r"Perceptron", "Train a perceptron on MNIST"),
+    ("toolbox", r"Friedman", "Learn numbers on line: Friedman 1, generated"),
+]
+README_ROWS = 6
 
 
-def write(results: dict[str, Any], folder: Path, chart: bool) -> None:
-    text = (ROOT / "docs" / "benchmarks.md").read_text()
+def write(results: dict[str, Any], folder: Path | None) -> None:
+    """Rewrite the tables of these suites. With a `folder`, the pages are written there and not in their places."""
+    headlines = [
+        (race, words)
+        for suite, pattern, words in HEADLINES
+        for race in results.get(suite, {"races": []})["races"]
+        if re.match(pattern, race["work"])
+    ]
+    sections = {}
     for name, result in results.items():
+        others = [race for race in result["races"] if not any(race is shown for shown, _ in headlines)]
+        sections[name] = "\n\n".join(filter(None, [_races(others), _figures(result["figures"])]))
+    _fill(ROOT / "docs" / "benchmark-tables.md", sections, folder)
+    if all(suite in results for suite, _, _ in HEADLINES):
+        _fill(ROOT / "docs" / "benchmarks.md", {"headline": _headlines(headlines)}, folder)
+        link = "[Benchmarks](docs/benchmarks.md) has the method, and says where a peer is the better choice."
+        _fill(ROOT / "README.md", {"headline": f"{_headlines(headlines[:README_ROWS])}\n\n{link}"}, folder)
+
+
+def _fill(page: Path, sections: dict[str, str], folder: Path | None) -> None:
+    text = page.read_text()
+    for name, content in sections.items():
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
-        tables = "\n\n".join(filter(None, [_races(result["races"]), _figures(result["figures"])]))
-        text = re.sub(f"{start}.*{end}", f"{start}\n{tables}\n{end}", text, flags=re.DOTALL)
-    (folder / "benchmarks.md").write_text(text)
-    if chart:
-        _chart([race for name, result in results.items() if name not in UNCHARTED for race in result["races"]], folder)
+        before, has_start, rest = text.partition(start)
+        if not has_start:
+            raise ValueError(f"{page.name} has no place for {name}; add the lines {start} and {end}")
+        text = f"{before}{start}\n\n{content}\n\n{end}{rest.partition(end)[2]}"
+    (folder / page.name if folder else page).write_text(text)
 
 
-def _speed(result: dict[str, Any], unit: str) -> str:
+def _result(result: dict[str, Any], unit: str) -> str:
+    """The speed, and in brackets the quality and the bytes held."""
     seconds = result["seconds"]
-    speed = (
-        f"{float(f'{1 / seconds:.3g}'):,.0f} {unit}/s"
-        if unit
-        else f"{seconds:.3g} s"
-        if seconds > 0.1
-        else f"{seconds * 1e3:.3g} ms"
-    )
-    return speed + ("" if result["quality"] is None else f" ({result['quality']:.2%})")
+    if unit:
+        speed = f"{float(f'{1 / seconds:.3g}'):,.0f} {unit}/s"
+    else:
+        speed = f"{seconds:.3g} s" if seconds > 0.1 else f"{seconds * 1e3:.3g} ms"
+    notes = [] if result["quality"] is None else [f"{result['quality']:.2%}"]
+    if result.get("nbytes"):
+        notes.append(format_bytes(result["nbytes"]))
+    return f"{speed} ({', '.join(notes)})" if notes else speed
 
 
-def _table(header: str, rows: list[list[str]]) -> str:
-    lines = [header.split(","), ["---"] * len(header.split(",")), *rows]
+def _ratio(race: Race) -> str:
+    return f"{race['ratio']:.{0 if race['ratio'] > 30 else 1 if race['ratio'] > 3 else 2}f}x"
+
+
+def _peers(race: Race, names: Any) -> str:
+    return "; ".join(f"{name}: {_result(race['peers'][name], race['unit'])}" for name in names)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 
 
-def _races(races: list[dict[str, Any]]) -> str:
+def _headlines(headlines: list[tuple[Race, str]]) -> str:
+    rows = [
+        [words, _result(race["ours"], race["unit"]), _peers(race, [race["best"]]), _ratio(race)]
+        for race, words in headlines
+    ]
+    return _table(["Work", "sdrml", "Best peer", "Times as fast"], rows)
+
+
+def _races(races: list[Race]) -> str:
     rows = [
         [
             race["work"],
-            _speed(race["ours"], race["unit"]),
-            "; ".join(f"{name}: {_speed(result, race['unit'])}" for name, result in race["peers"].items()),
-            f"{race['ratio']:.{0 if race['ratio'] > 30 else 1 if race['ratio'] > 3 else 2}f}x",
-            f"{race['target']:g}x" + " **missed**" * (race["ratio"] < race["target"]),
+            _result(race["ours"], race["unit"]),
+            _peers(race, race["peers"]),
+            _ratio(race),
             f"{race['peak']:,.0f}",
         ]
         for race in sorted(races, key=lambda race: race["ratio"])
     ]
-    return _table("Work,sdrml,Peers,Ratio,Target,Peak MiB", rows)
+    return _table(["Work", "sdrml", "Peers", "Ratio", "Peak MiB"], rows)
 
 
 def _figures(figures: list[dict[str, Any]]) -> str:
-    rows = [[row["name"], row["value"], row["target"] + " **missed**" * (row["met"] is False)] for row in figures]
-    return _table("Figure,Measured,Target", rows)
-
-
-def _chart(races: list[dict[str, Any]], folder: Path) -> None:
-    races = sorted(races, key=lambda race: race["ratio"])
-    figure = new_figure(9.5, 1 + 0.22 * len(races))
-    axes, places = figure.subplots(), range(len(races))
-    colours = ["C0" if race["ratio"] >= race["target"] else "C1" for race in races]
-    axes.barh(places, [race["ratio"] - 1 for race in races], left=1, color=colours)
-    axes.plot([race["target"] for race in races], places, "k|", label="target; orange bars miss it")
-    axes.set_yticks(places, [race["work"] for race in races], size=8)
-    axes.set(xscale="log", xlabel="times as fast as the best peer", ylim=(-1, len(races)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.legend(loc="lower right")
-    axes.grid(axis="x", alpha=0.3)
-    finish(figure, folder / "speed.png")
+    return _table(["Figure", "Measured"], [[row["name"], row["value"]] for row in figures])

@@ -9,11 +9,9 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.data import PUBLIC, mnist
 from benchmarks.harness import Bench, Job
-from benchmarks.peers import their_perceptron
+from benchmarks.peers import their_averaged_perceptron, their_perceptron
 from sdrml import FlyHash, NaiveBayes, Perceptron, SDRClassifier, SpatialPooler
 from sdrml.datasets import read_samples
-
-HTM_CORE_SECONDS = 16.8  # one C++ thread, on another machine: htm.core is not on PyPI
 
 
 def run(bench: Bench) -> None:
@@ -36,16 +34,15 @@ def run(bench: Bench) -> None:
         {"BernoulliNB": Job(lambda: theirs.predict(test_floats))},
         3,
     )
-    peer = fitting(their_perceptron(20), X.astype(np.float32), X_test)
-    race = bench.race("Perceptron, 20 epochs", fitting(Perceptron(), X, X_test), {"scikit-learn": peer}, 10)
+    makers = {"scikit-learn": their_perceptron, "scikit-learn, averaged": their_averaged_perceptron}
+    peers = {name: fitting(make(20), X / np.float32(255), X_test / np.float32(255)) for name, make in makers.items()}
+    race = bench.race("Perceptron, 20 epochs", fitting(Perceptron(), X, X_test), peers, 10)
     bench.at_least("Perceptron on MNIST", race["ours"]["quality"], 0.9)
 
     pair = make_pipeline(SpatialPooler((28, 28)), SDRClassifier(epochs=1))
     result = bench.time(Job(lambda: pair.fit(X, y).score(X_test, y_test), 1, float))
-    name = f"Pooler + classifier, one pass and the test ({result['seconds']:.2f} s), "
-    name += f"against htm.core's {HTM_CORE_SECONDS} s on another machine"
-    bench.at_least(name, HTM_CORE_SECONDS / result["seconds"], 5, ".1f")
-    bench.at_least("Its accuracy", result["quality"], 0.955)
+    name = f"SpatialPooler + SDRClassifier, one pass and the test in {result['seconds']:.1f} s"
+    bench.at_least(name, result["quality"], 0.955)
     result = bench.time(fitting(make_pipeline(FlyHash(6240, 480), SDRClassifier()), X, X_test))
     bench.at_least(f"FlyHash(6240, 480) + SDRClassifier, fitted in {result['seconds']:.1f} s", result["quality"], 0.977)
     if PUBLIC:

@@ -35,7 +35,7 @@ def run(bench: Bench) -> None:
     at_once = bench.race("MemoryClassifier, fit + predict", ours, {"faiss PCA48,IVF256,Flat": peer}, 2)["ours"][
         "quality"
     ]
-    bench.at_least("Accuracy, re-scored", at_once, 0.976)
+    bench.at_least("Accuracy, re-scored", at_once, 0.98)
     model, order = MemoryClassifier(), np.argsort(y, kind="stable")
     for label in range(10):
         model.partial_fit(X[y == label], y[y == label])

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import blobs
 from benchmarks.harness import THREADS, Bench, Job
-from benchmarks.peers import faiss_classifier, numpy_encoder, their_perceptron
+from benchmarks.peers import faiss_classifier, numpy_encoder, their_averaged_perceptron, their_perceptron
 from benchmarks.suites.memory import race_queries
 from benchmarks.suites.mlp import race_training
 from sdrml import FlyHash, MemoryClassifier, NaiveBayes, Perceptron
@@ -44,9 +44,10 @@ def race_table(
     order: Any,
     threads: int,
     target: float = 1,
+    rank: int = 16,
 ) -> None:
     """`target` is for the Perceptron and the MemoryClassifier."""
-    X, y = blobs(bench.size(n, 600) * 7 // 6, bench.size(n_features, 20), bench.size(n_classes, 2))
+    X, y = blobs(bench.size(n, 600) * 7 // 6, bench.size(n_features, 20), bench.size(n_classes, 2), rank)
     cut = len(y) * 6 // 7
     X, X_test, y, y_test = (
         np.asarray(X[:cut], dtype, order),
@@ -73,7 +74,7 @@ def race_table(
     bench.race(
         f"Perceptron, 3 epochs: {name}",
         both(Perceptron(3, n_threads=threads)),
-        {"scikit-learn": both(their_perceptron(3, threads))},
+        {"scikit-learn": both(their_perceptron(3, threads)), "averaged": both(their_averaged_perceptron(3, threads))},
         target,
     )
     race_training(bench, f"MLP, batch 128: {name}", X, y, "adam", 128, threads=threads)
@@ -86,3 +87,4 @@ def run(bench: Bench) -> None:
     for name, table in TABLES.items():
         with threadpool_limits(table[-1]):
             race_table(bench, name, *table)
+    race_table(bench, "30,000 x 300 of full rank", 30_000, 300, 10, "f", "C", THREADS, rank=300)

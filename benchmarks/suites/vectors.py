@@ -10,11 +10,12 @@ import numpy as np
 from benchmarks.close_pairs import Pairs, real_pairs
 from benchmarks.data import clustered_vectors, near_copies, rng
 from benchmarks.harness import Bench, Job, resident_mib
+from benchmarks.peers import faiss_bytes, inverted_file
 from sdrml import VectorMemory
 
 BATCH, THRESHOLD = 1000, 0.9
-TRAINING_ROWS, RESCORED = 40_000, 4
-Search, Add, Size = Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray, np.ndarray], Any], Callable[[], float]
+RESCORED = 4
+Search, Add, Size = Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray, np.ndarray], Any], Callable[[], int]
 
 
 def ours(X: np.ndarray) -> tuple[Search, Add, Size]:
@@ -22,26 +23,23 @@ def ours(X: np.ndarray) -> tuple[Search, Add, Size]:
     return lambda batch: memory.search(batch, 1, THRESHOLD).found, memory.add, lambda: memory.nbytes
 
 
-def inverted_file(X: np.ndarray, nprobe: int) -> tuple[Search, Add, Size]:
+def theirs(X: np.ndarray, nprobe: int) -> tuple[Search, Add, Size]:
     """It is trained on a sample of the whole stream, which a real stream would not allow."""
-    index = faiss.index_factory(X.shape[1], f"IVF{min(1024, len(X) // 40)},PQ64x4fs,RFlat", faiss.METRIC_INNER_PRODUCT)
-    index.train(X[:: len(X) // TRAINING_ROWS + 1])
-    faiss.extract_index_ivf(index).nprobe, index.k_factor = nprobe, RESCORED
+    index = inverted_file(X, RESCORED)
+    faiss.extract_index_ivf(index).nprobe = nprobe
 
-    def size() -> float:
-        sizes: list[int] = []
-        faiss.write_index(index, faiss.PyCallbackIOWriter(lambda data: sizes.append(len(data)) or len(data)))
-        return sum(sizes)
+    def search(batch: np.ndarray) -> np.ndarray:
+        return np.asarray(index.search(batch, 1)[0][:, 0] >= THRESHOLD)
 
-    return lambda batch: index.search(batch, 1)[0][:, 0] >= THRESHOLD, lambda keys, batch: index.add(batch), size
+    return search, lambda keys, batch: index.add(batch), lambda: faiss_bytes(index)
 
 
 def race_stream(bench: Bench, name: str, pairs: Pairs, nprobes: tuple[int, ...]) -> None:
     """The quality is the share found of the rows that have a match in an earlier batch."""
-    X, beyond_vector = pairs.X, {}
+    X = pairs.X
     has_match = pairs.best_cosines(pairs.earlier // BATCH < pairs.later // BATCH) > THRESHOLD + 1e-5
 
-    def job(label: str, make: Callable[[np.ndarray], tuple[Search, Add, Size]]) -> Job:
+    def job(make: Callable[[np.ndarray], tuple[Search, Add, Size]]) -> Job:
         def stream() -> Any:
             (search, add, size), found = make(X), np.empty(len(X), bool)
             for start in range(0, len(X), BATCH):
@@ -50,16 +48,12 @@ def race_stream(bench: Bench, name: str, pairs: Pairs, nprobes: tuple[int, ...])
                 add(np.arange(start, start + len(batch)), batch)
             return found, size
 
-        def quality(result: Any) -> float:
-            beyond_vector[label] = result[1]() / len(X) - X[0].nbytes
-            return float(result[0][has_match].mean())
+        return Job(stream, 1, lambda result: result[0][has_match].mean(), lambda result: result[1]())
 
-        return Job(stream, 1, quality)
-
-    peers = {f"faiss IVF-PQ, nprobe {n}": job("faiss", lambda X, n=n: inverted_file(X, n)) for n in nprobes}
-    bench.race(f"Search then add {len(X):,} embeddings, {name}", job("sdrml", ours), peers, 3, floor=None)
-    sizes = f"{beyond_vector['sdrml']:.0f}; faiss {beyond_vector['faiss']:.0f}"
-    bench.figure(f"Bytes per item beyond the vector, {name}", sizes, "700 or less", beyond_vector["sdrml"] <= 700)
+    peers = {f"faiss IVF-PQ, nprobe {n}": job(lambda X, n=n: theirs(X, n)) for n in nprobes}
+    race = bench.race(f"Search then add {len(X):,} embeddings, {name}", job(ours), peers, 3, floor=None)
+    own, peer = (result["nbytes"] / len(X) - X[0].nbytes for result in (race["ours"], race["peers"][race["best"]]))
+    bench.figure(f"Bytes per item beyond the vector, {name}", f"{own:.0f}; faiss {peer:.0f}", "700 or less", own <= 700)
 
 
 def race_flat(bench: Bench, X: np.ndarray) -> None:
@@ -75,14 +69,20 @@ def race_flat(bench: Bench, X: np.ndarray) -> None:
     def share_of_matches(found: np.ndarray) -> float:
         return float(np.mean(found == (truth[:, 0] >= THRESHOLD)))
 
-    peer = {"faiss Flat": Job(lambda: flat.search(queries, 10)[0], len(queries), share_of_ten)}
+    peer = {"faiss Flat": Job(lambda: flat.search(queries, 10)[0], len(queries), share_of_ten, held.nbytes)}
     for recall in (0.99, 1):
         memory = VectorMemory(recall=recall)
         memory.add(range(len(held)), held)
-        job = Job(lambda memory=memory: memory.search(queries, 10).padded()[1], len(queries), share_of_ten)
+        job = Job(
+            lambda memory=memory: memory.search(queries, 10).padded()[1], len(queries), share_of_ten, memory.nbytes
+        )
         bench.race(f"The 10 nearest of {len(held):,}, `recall={recall}`", job, peer, 3, unit="queries")
-    peer = {"faiss Flat": Job(lambda: flat.search(queries, 1)[0][:, 0] >= THRESHOLD, len(queries), share_of_matches)}
-    job = Job(lambda: memory.search(queries, 1, THRESHOLD).found, len(queries), share_of_matches)
+    peer = {
+        "faiss Flat": Job(
+            lambda: flat.search(queries, 1)[0][:, 0] >= THRESHOLD, len(queries), share_of_matches, held.nbytes
+        )
+    }
+    job = Job(lambda: memory.search(queries, 1, THRESHOLD).found, len(queries), share_of_matches, memory.nbytes)
     bench.race(f"A match at {THRESHOLD} among {len(held):,}, `recall=1`", job, peer, 3, unit="queries")
 
 
