@@ -10,7 +10,8 @@ def mix(
     weights: np.ndarray,
     blend: np.ndarray,
     is_equal: np.ndarray,
-    prior: np.ndarray,
+    cases: np.ndarray,
     mixture: np.ndarray,
+    prior: np.ndarray,
     out: np.ndarray,
 ) -> None: ...

@@ -152,40 +152,39 @@ cdef double add_opinion(const i32* labels, const double* votes, intp k, double s
 
 
 def mix(const i32[:, ::1] labels, const float[:, ::1] weights, const double[:, ::1] blend, const u8[:, ::1] is_equal,
-        const double[::1] prior, const double[:, ::1] mixture, double[:, ::1] out):
+        const i32[::1] cases, const double[:, ::1] mixture, const double[::1] prior, double[:, ::1] out):
     """Write each query's probabilities, as sdrml/models/remembering/voting.py describes them.
 
-    The first four have shape (n_queries, k), and `mixture` (2, 4). An opinion with no vote leaves its share to `prior`.
+    The first four have shape (n_queries, k). Query q takes its four shares from mixture[cases[q]], and an opinion with
+    no vote leaves its share to `prior`.
     """
     cdef intp q, i, c, n_queries = labels.shape[0], k = labels.shape[1], n_classes = prior.shape[0]
     require(0 < k <= MAX_VOTERS, "a query has 1 to 512 voters")
-    require(weights.shape[0] == blend.shape[0] == is_equal.shape[0] == out.shape[0] == n_queries,
+    require(weights.shape[0] == blend.shape[0] == is_equal.shape[0] == cases.shape[0] == out.shape[0] == n_queries,
             "each array must have a row per query")
     require(weights.shape[1] == blend.shape[1] == is_equal.shape[1] == k, "each ballot must have a column per voter")
     require(out.shape[1] == n_classes, "out must have a column per class")
-    require(mixture.shape[0] == 2 and mixture.shape[1] == N_OPINIONS, "mixture must have two rows of four shares")
+    require(mixture.shape[1] == N_OPINIONS, "mixture must have rows of four shares")
     for q in range(n_queries):
+        require(0 <= cases[q] < mixture.shape[0], "each case must be a row of mixture")
         for i in range(k):
             require(0 <= labels[q, i] < n_classes, "each label must be a class")
     cdef Arena arena = Arena()
     cdef double* totals = <double*>arena.take(n_classes * sizeof(double))
     cdef double votes[PRIOR][MAX_VOTERS]
     cdef double left_over
-    cdef bint has_equal
     cdef int opinion
     with nogil:
         memset(totals, 0, n_classes * sizeof(double))
         for q in range(n_queries):
-            has_equal = False
             for i in range(k):
                 votes[<int>EQUAL][i] = weights[q, i] * is_equal[q, i]
                 votes[<int>BLEND][i], votes[<int>EVEN][i] = weights[q, i] * blend[q, i], weights[q, i]
-                has_equal |= is_equal[q, i] != 0
             memset(&out[q, 0], 0, n_classes * sizeof(double))
-            left_over = mixture[has_equal, <int>PRIOR]
+            left_over = mixture[cases[q], <int>PRIOR]
             for opinion in range(<int>PRIOR):
-                if mixture[has_equal, opinion]:
-                    left_over += add_opinion(&labels[q, 0], votes[opinion], k, mixture[has_equal, opinion], totals,
+                if mixture[cases[q], opinion]:
+                    left_over += add_opinion(&labels[q, 0], votes[opinion], k, mixture[cases[q], opinion], totals,
                                              &out[q, 0])
             for c in range(n_classes):
                 out[q, c] += left_over * prior[c]

@@ -1,5 +1,6 @@
 """Classify by remembering: every sample is stored once, and its nearest stored neighbours vote."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,27 +9,25 @@ from scipy import sparse
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import Matrix, column_moments, far_offsets, kept, sample_rows, stacked, to_float32
+from sdrml._core.matrix import Matrix, kept, stacked, to_float32
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
 from sdrml.models.base import Classifier, ClassWeight
-from sdrml.models.remembering import voting
-from sdrml.models.remembering.learning import Learner
+from sdrml.models.remembering import space, voting
+from sdrml.models.remembering.learning import Learner, serves_badly
 from sdrml.models.remembering.recollection import Recollection
 from sdrml.models.remembering.samples import Samples
-from sdrml.models.remembering.space import check_lengths
 from sdrml.models.remembering.strategy import choose_strategy
 from sdrml.models.weights import is_weightless, without_weightless
 from sdrml.neighbours.stores import Store
 from sdrml.storage.state import State
 
 MAX_VOTERS = 512
-ORIGIN_ROWS = 256
+FIRST_ROWS = 256  # 64-bit samples are kept as they came until there are this many to choose the origin by
+MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
 REFIT_GROWTH = 1.5  # the search is chosen and built anew when the samples have grown by this factor
 # Between refits, a reduction is watched: new samples that it serves badly bring the refit forward.
 REVIEW_GROWTH, REVIEW_ROWS = 1 + 1 / 128, 32
-MOST_REVIEWED = 256
-WORSE = 0.15  # in accuracy, than on as many of the samples that it was fitted to
 
 
 @public("sdrml")
@@ -68,6 +67,8 @@ class MemoryClassifier(Classifier):
 
     _seed: int
     _origin: np.ndarray | None  # taken off features so far from 0 that float32 would lose their differences
+    _first_rows: np.ndarray | None
+    _unit_rows: bool  # whether the samples have length 1
     _recollection: Recollection
     _unreduced: list[Matrix]  # the samples in order, kept only while they are reduced, to fit the reduction anew
     _n_at_refit: int
@@ -182,7 +183,7 @@ class MemoryClassifier(Classifier):
 
     @reads
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """Find the nearest training samples.
+        """Find the nearest training samples. Among 32,768 or more of over 16 features, a few may be missed.
 
         Parameters
         ----------
@@ -237,6 +238,8 @@ class MemoryClassifier(Classifier):
             "classes": self.classes_,
             "seed": self._seed,
             "origin": self._origin,
+            "first_rows": self._first_rows,
+            "unit_rows": self._unit_rows,
             "unreduced": stacked(self._unreduced) if self._unreduced else None,
             "n_at_refit": self._n_at_refit,
             "n_at_review": self._n_at_review,
@@ -248,6 +251,8 @@ class MemoryClassifier(Classifier):
         self._origin = state.optional_tensor("origin", np.float64, (self.n_features_in_,))
         self._recollection = Recollection.from_state(state, self.n_features_in_, len(self.classes_))
         n_samples = self._recollection.samples.n
+        self._first_rows = state.optional_tensor("first_rows", np.float64, (n_samples, self.n_features_in_))
+        self._unit_rows = state.value("unit_rows", bool)
         self._unreduced = [state.matrix("unreduced", self.n_features_in_)] if state.has("unreduced") else []
         n_kept = sum(X.shape[0] for X in self._unreduced)
         state.check(n_kept == (n_samples if self._recollection.reduction else 0), "only reduced samples are all kept")
@@ -257,16 +262,16 @@ class MemoryClassifier(Classifier):
     def _n_voters(self) -> int:
         return check_int("n_neighbors", self.n_neighbors, 1, MAX_VOTERS)
 
-    def _from_origin(self, X: Matrix) -> Matrix:
-        """A query is rounded to float32 just as a sample is, so that an equal one lies at distance 0."""
-        if self._origin is not None or (isinstance(X, np.ndarray) and X.dtype.itemsize == 8):
+    def _prepared(self, X: Matrix, is_whole_table: bool = False) -> Matrix:
+        """A query is treated just as a sample is, so that an equal one lies at distance 0."""
+        if self._origin is not None or space.needs_rounding(X):
             X = to_float32(X, self.n_threads, self._origin)
-        check_lengths(X)
-        return X
+        space.check_lengths(X, is_whole_table)
+        return space.with_zero_rows_moved(X) if self._unit_rows else X
 
     def _queries(self, X: Any) -> Store:
         X = self._check_X(X)
-        return self._recollection.embed(self._from_origin(X), self.n_threads)
+        return self._recollection.embed(self._prepared(X), self.n_threads)
 
     def _votes(self, X: Any) -> tuple[voting.Ballots, np.ndarray, np.ndarray]:
         queries, recollection = self._queries(X), self._recollection
@@ -282,29 +287,44 @@ class MemoryClassifier(Classifier):
             self._recollection = self._recollection.passing_over(samples, n_given)
             return self
         weights, X, labels, numbers = without_weightless(weights, X, labels, np.arange(n_given))
-        samples = samples.extended(labels, np.ones(len(labels)) if weights is None else weights, numbers, n_given)
+        weights = np.ones(len(labels)) if weights is None else weights
+        if not MIN_WEIGHT <= weights.min() <= weights.max() <= MAX_WEIGHT:
+            raise ValueError(f"a weight must be 0, or between {MIN_WEIGHT:g} and {MAX_WEIGHT:g}")
+        n_before, samples = samples.n, samples.extended(labels, weights, numbers, n_given)
         if reset:
-            self._seed, self._origin = draw_seed(self.random_state), None
-            if isinstance(X, np.ndarray) and X.dtype.itemsize == 8:
-                self._origin = far_offsets(
-                    *column_moments(sample_rows(X, ORIGIN_ROWS, np.random.default_rng(self._seed)))
-                )
-        given, X = X, self._from_origin(X)
-        is_own = X is not given
-
-        if reset:
-            self._refit(X, samples, is_own)
-        elif samples.n >= REFIT_GROWTH * self._n_at_refit:
-            self._refit(stacked([*self._all_samples(), X]), samples, is_own=True)
+            self._seed = draw_seed(self.random_state)
+            self._start_over(X, samples)
+            return self
+        keeps_first_rows = self._first_rows is not None and isinstance(X, np.ndarray)
+        self._first_rows = stacked([self._first_rows, X]) if keeps_first_rows else None
+        if samples.n < REFIT_GROWTH * self._n_at_refit:
+            self._append(X, samples)
+        elif self._first_rows is not None:
+            self._start_over(self._first_rows, samples)
         else:
-            self._recollection = self._recollection.extended(X, samples, self._seed, self.n_threads)
-            if self._recollection.reduction:
-                self._keep_unreduced(X if is_own else kept(X, self.n_threads))
-                self._review_reduction()
+            self._refit(stacked([*self._all_samples(), self._prepared(X)]), samples, is_own=True)
+        if self._recollection.first_recent > n_before:
+            self._recollection = replace(self._recollection, first_recent=n_before)
         return self
 
+    def _start_over(self, X: Matrix, samples: Samples) -> None:
+        """Learn from all the samples as they were given."""
+        self._origin, self._unit_rows = space.origin_for(X), False
+        self._first_rows = X.astype(np.float64) if space.needs_rounding(X) and len(X) < FIRST_ROWS else None
+        prepared = self._prepared(X, is_whole_table=samples.n > 1)
+        self._refit(prepared, samples, is_own=prepared is not X)
+
+    def _append(self, X: Matrix, samples: Samples) -> None:
+        prepared = self._prepared(X)
+        self._recollection = self._recollection.extended(prepared, samples, self._seed, self.n_threads)
+        if self._recollection.reduction:
+            self._keep_unreduced(kept(X, self.n_threads) if prepared is X else prepared)
+            self._review_reduction()
+
     def _refit(self, X: Matrix, samples: Samples, is_own: bool) -> None:
-        """Choose and build the search for all the samples. `is_own` says that nobody else can change X."""
+        """Choose and build the search for all the prepared samples. `is_own` says that nobody else can change X."""
+        if not self._unit_rows and space.has_unit_rows(X):
+            self._unit_rows, X = True, space.with_zero_rows_moved(X)
         n_components = None if self.n_components is None else check_int("n_components", self.n_components, 1)
         strategy = choose_strategy(samples.n, X.shape[1], Store.suits_sparse(X), self.rescore, n_components)
         self._recollection = Learner(X, samples, self._n_voters(), self._seed, self.n_threads).learn(strategy)
@@ -331,11 +351,6 @@ class MemoryClassifier(Classifier):
         samples = recollection.samples
         if self.n_components is not None or samples.n < max(REVIEW_GROWTH * n_before, n_before + REVIEW_ROWS):
             return
-        rng, n_probes = np.random.default_rng([self._seed, samples.n]), min(samples.n - n_before, MOST_REVIEWED)
-        newest = n_before + rng.choice(samples.n - n_before, n_probes, replace=False)
-        probes = np.concatenate([newest, rng.choice(self._n_at_refit, MOST_REVIEWED)])
-        ballots = recollection.held_out_ballots(probes, self._n_voters(), self.n_threads)
-        is_right = voting.best_classes(ballots, samples.class_totals, recollection.mixture) == samples.labels[probes]
         self._n_at_review = samples.n
-        if is_right[:n_probes].mean() < is_right[n_probes:].mean() - WORSE:
+        if serves_badly(recollection, n_before, self._n_voters(), self._seed, self.n_threads):
             self._refit(stacked(self._unreduced), samples, is_own=True)

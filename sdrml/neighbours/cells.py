@@ -14,7 +14,7 @@ from sdrml._core import costs
 from sdrml._core.buffers import aligned_copy
 from sdrml._core.threads import map_chunks
 from sdrml.encoders.reduction import Reduction
-from sdrml.neighbours.finders import Scan
+from sdrml.neighbours.finders import TWIN_WIDTH, Scan, past_twins
 from sdrml.neighbours.index import Padded
 from sdrml.neighbours.scoring import QUERY_COST, bitmap_of, in_groups
 from sdrml.neighbours.stores import DenseStore, Store
@@ -23,10 +23,10 @@ from sdrml_ext import topk
 from sdrml_ext.rows import Rows
 
 RECALL = 0.997  # of the true neighbours; the missed ones belong to the hardest queries, so 0.97 costs accuracy
-MOST_VISITED = 1 / 4  # of the cells; if more are needed, a scan is as quick
+FEWEST_VISITED = 1 / 20  # of the cells, since a query may be harder than any probe
+MOST_VISITED = 1 / 4  # if more are needed, a scan is as quick
 SAMPLE_PER_CELL = 24
 LLOYD_STEPS = 2
-N_PROBES = 256
 SCORED_AT_ONCE = 256  # rows whose scores for all cells are held at a time
 GROUP_QUERIES = 8192  # few of them visit any one cell, so a group must be large
 
@@ -40,20 +40,23 @@ class Cells:
     n_visited: int
 
     @classmethod
-    def build(cls, store: Store, order: np.ndarray, k: int, n_threads: int | None) -> tuple[Self, np.ndarray] | None:
+    def build(
+        cls, store: Store, order: np.ndarray, probes: np.ndarray, k: int, n_threads: int | None
+    ) -> tuple[Self, np.ndarray] | None:
         """Cells for finding k neighbours, and the random `order` sorted by cell, as they need the rows.
 
-        Returns None if they would not pay.
+        `probes` are the rows by which it is measured how many cells to visit. Returns None if they would not pay.
         """
         n_rows, n_cells = len(store), math.isqrt(len(store))
         sample = store.take(order[: n_cells * SAMPLE_PER_CELL]).as_matrix()
         scores = _cluster(sample, n_cells, n_threads)
 
-        probes = store.take(order[-N_PROBES:])
-        neighbours = Scan().find(store, n_rows, probes, k + 1, n_threads)[0][:, 1:]  # the first is the probe itself
+        queries = store.take(probes)
+        (neighbours, _), _ = past_twins(*Scan().find(store, n_rows, queries, TWIN_WIDTH * k, n_threads), k)
         their_cells = _own_cells(scores, store.take(neighbours.ravel()), n_threads).reshape(neighbours.shape)
-        rank_of_cell = np.argsort(np.argsort(-scores.transform(probes.as_matrix(), n_threads), axis=1), axis=1)
+        rank_of_cell = np.argsort(np.argsort(-scores.transform(queries.as_matrix(), n_threads), axis=1), axis=1)
         n_visited = int(np.quantile(np.take_along_axis(rank_of_cell, their_cells, axis=1), RECALL, method="higher")) + 1
+        n_visited = max(n_visited, math.ceil(FEWEST_VISITED * n_cells))
         if n_visited > MOST_VISITED * n_cells:
             return None
 

@@ -20,6 +20,19 @@ from sdrml.storage.state import State
 
 TREE_LEAF_ROWS = 32
 TREE_NEIGHBOUR_COST = 700 * costs.CONVERT_VALUE
+TWIN_WIDTH = 8  # times k rows are fetched to get past a row's twins
+TWIN_RATIO = 1 / 9  # of squared distances
+
+
+def past_twins(rows: np.ndarray, squared: np.ndarray, k: int) -> tuple[Padded, np.ndarray]:
+    """From a stored row's TWIN_WIDTH * k nearest: the k that follow itself and its twins, and how many twins it has.
+
+    A twin is a repeat or a slightly changed copy, as oversampling and augmentation make: a row that is under a third as
+    far as the last one fetched. New samples have no twins, so a test on stored rows must do without them.
+    """
+    n_close = np.count_nonzero(squared <= TWIN_RATIO * squared[:, -1:], axis=1)
+    places = np.minimum(n_close, rows.shape[1] - k)[:, None] + np.arange(k)
+    return (np.take_along_axis(rows, places, axis=1), np.take_along_axis(squared, places, axis=1)), n_close - 1
 
 
 class Scan:

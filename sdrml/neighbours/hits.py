@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdrml.encoders.hasher import Hasher, PCAHasher
+from sdrml.encoders.hasher import PCAHasher
 from sdrml.memory.sdr_map import SDRMap, slot_count
 from sdrml.neighbours.index import Padded
 from sdrml.neighbours.pages import first_rows
@@ -26,7 +26,7 @@ STORED_AT_ONCE = 16384
 class Hits:
     """As the classes in `finders`, but it gives each row's hits in place of a distance, and pads with row -1."""
 
-    hasher: Hasher
+    hasher: PCAHasher
     table: SDRMap  # its ids are rows
     sdr_len: int
     cue_len: int
@@ -53,7 +53,9 @@ class Hits:
 
     @classmethod
     def from_state(cls, state: State, store: Store, n_rows: int) -> Self:
-        hasher, table = Hasher.from_state(state.part("hasher"), store.n_features), state.value("map", SDRMap)
+        entries, table = state.part("hasher"), state.value("map", SDRMap)
+        entries.choice("expansion", ["pca"])
+        hasher = PCAHasher.restore(entries, store.n_features)
         state.check(len(hasher.gains) == table.sdr_size, "the hasher and the map must have the same sdr_size")
         return cls(hasher, table, *(state.integer(name, 2, table.sdr_size) for name in ("sdr_len", "cue_len")))
 

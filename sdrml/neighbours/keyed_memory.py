@@ -225,7 +225,8 @@ class KeyedMemory(Persistent):
 
         It acts as if item by item. One whose best match reaches `min_similarity` is a duplicate of that key, and is not
         stored. Any other is stored under its key. An item that is already held under its own key counts as kept, so
-        running a batch again keeps the same items. A held key with other content is refused.
+        running a batch again keeps the same items, unless their matches have since been pushed out. A held key with
+        other content is refused.
 
         Parameters
         ----------

@@ -19,6 +19,7 @@ from sdrml_ext.scoring import Scorer
 from sdrml_ext.sparse_screen import SparseScorer
 
 SPARSE_FROM = 512  # features; a narrower row is small enough as it is, and quicker to compare
+HASHED_FROM = 65536
 SPARSE_SHARE = 1 / 4  # of a row's values; a sparse row takes twice the bytes per value
 SPARSE_VALUE_COST = 4 * costs.CONVERT_VALUE  # of a stored value in a screen, with the queries that share its column
 SCREEN_QUERIES = 8  # with fewer, rounding the rows to bytes costs more than it saves
@@ -40,7 +41,9 @@ class Store(ABC):
     @staticmethod
     def suits_sparse(X: Matrix) -> bool:
         """Sparse rows stay sparse, unless that would save little."""
-        return not isinstance(X, np.ndarray) and X.shape[1] > SPARSE_FROM and row_size(X) < SPARSE_SHARE * X.shape[1]
+        if isinstance(X, np.ndarray):  # only hashed features come this wide
+            return bool(X.shape[1] > HASHED_FROM and np.count_nonzero(X[:1]) < SPARSE_SHARE * X.shape[1])
+        return X.shape[1] > SPARSE_FROM and row_size(X) < SPARSE_SHARE * X.shape[1]
 
     @staticmethod
     def for_matrix(X: Matrix, dtype: DTypeLike = np.float32) -> "Store":

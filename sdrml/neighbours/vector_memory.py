@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_choice, check_fits
-from sdrml._core.matrix import Matrix, readable, row_size
+from sdrml._core.matrix import Matrix, readable, row_size, stacked
 from sdrml._core.seeds import RandomState
 from sdrml._core.shared import reads
 from sdrml.neighbours.index import Index
@@ -33,8 +33,8 @@ class VectorMemory(KeyedMemory):
 
     Every similarity that it reports is a true cosine, and an equal query always finds a held vector.
 
-    Its items, `X`, are an array, data frame or sparse matrix of shape (n_samples, n_features), or one 1-D vector.
-    No row may be all zeros.
+    Its items, `X`, are an array, data frame or sparse matrix of shape (n_samples, n_features), a list or column of
+    vectors, or one 1-D vector. No row may be all zeros.
 
     Parameters
     ----------
@@ -149,11 +149,7 @@ class VectorMemory(KeyedMemory):
         if self._feature_names and _column_names(X) not in (None, self._feature_names):
             raise ValueError("X's columns differ in name or order from those that were added first")
         n_features = self.n_features
-        if getattr(X, "ndim", 2) == 1 or isinstance(X, list | tuple):
-            X = X if hasattr(X, "tocsr") else np.asarray(X)
-            if X.ndim == 1:
-                X = X.reshape(1, -1) if X.shape[0] else np.empty((0, n_features or 1))
-        X = readable(X, min_rows=0)
+        X = readable(_as_rows(X, n_features or 1), min_rows=0)
         if n_features not in (None, X.shape[1]):
             raise ValueError(f"X has {X.shape[1]} features, but this memory holds vectors of {n_features}")
         return X, X.shape[0]
@@ -172,5 +168,23 @@ class VectorMemory(KeyedMemory):
         return int(BATCH_CELLS // max(items.shape[1] if is_dense else row_size(items), 128)) + 1
 
 
+def _as_rows(X: Any, n_features: int) -> Any:
+    """A 2-D form of one vector, or of a list or column of vectors."""
+    if getattr(X, "ndim", 2) != 1 and not isinstance(X, list | tuple):
+        return X
+    if hasattr(X, "dtype") and X.dtype == object:
+        X = list(X)
+    if isinstance(X, list | tuple) and any(hasattr(row, "tocsr") for row in X[:1]):
+        return stacked([row.reshape(1, -1) for row in X])
+    X = X if hasattr(X, "tocsr") else np.asarray(X)
+    if X.ndim != 1:
+        return X
+    return X.reshape(1, -1) if X.shape[0] else np.empty((0, n_features))
+
+
 def _column_names(X: Any) -> list[str] | None:
-    return list(map(str, X.columns)) if hasattr(X, "columns") else None
+    """Those of a data frame, or of one of its rows."""
+    if hasattr(X, "columns"):
+        return list(map(str, X.columns))
+    is_named_row = hasattr(X, "iloc") and len(X) and isinstance(X.index[0], str) and np.isscalar(X.iloc[0])
+    return list(map(str, X.index)) if is_named_row else None

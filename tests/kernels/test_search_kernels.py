@@ -156,8 +156,17 @@ def test_blend(rng, d, k, form):
 def test_mix(rng, k):
     labels, weights, blend = rng.integers(0, 5, (9, k), "i"), rng.random((9, k), "f"), rng.random((9, k)) - 0.3
     is_equal, prior, mixture = rng.random((9, k)) < 0.05, rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(4), 2)
-    votes.mix(labels, weights, blend, is_equal.view("B"), prior, mixture, found := np.empty((9, 5)))
+    votes.mix(
+        labels,
+        weights,
+        blend,
+        is_equal.view("B"),
+        np.arange(9, dtype="i") % 2,
+        mixture,
+        prior,
+        found := np.empty((9, 5)),
+    )
     for q in range(9):
         totals = [np.bincount(labels[q], weights[q] * each, 5).clip(0) for each in (is_equal[q], blend[q], 1)]
         opinions = [total / total.sum() if total.any() else prior for total in totals]
-        np.testing.assert_allclose(found[q], mixture[int(is_equal[q].any())] @ [*opinions, prior], rtol=1e-6)
+        np.testing.assert_allclose(found[q], mixture[q % 2] @ [*opinions, prior], rtol=1e-6)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -170,3 +172,59 @@ def test_the_strategy_follows_the_shape():
     assert choose_strategy(60_000, 784, False, False, 30) == Strategy((30,), True, "hits", "hits")
     assert choose_strategy(60_000, 2**20, True, True, None)[:3] == ((), False, "scan")
     assert [choose_strategy(10**6, d, False, True, None).finder for d in (8, 16, 17)] == ["tree", "scan", "cells"]
+
+
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_repeated_rows_do_not_fool_the_check_of_a_reduction(rng, jitter):
+    y = rng.integers(0, 100, 2800)
+    loud = rng.standard_normal((2800, 60)) * 1.5
+    X = np.hstack([loud, 0.8 * rng.standard_normal((100, 140))[y] + 0.05 * rng.standard_normal((2800, 140))])
+    copies = np.repeat(X[:2300], 3, axis=0) + jitter * rng.standard_normal((6900, 200))
+    alone = MemoryClassifier().fit(X[:2300], y[:2300]).score(X[2300:], y[2300:])
+    repeated = MemoryClassifier().fit(copies, np.repeat(y[:2300], 3)).score(X[2300:], y[2300:])
+    assert alone > 0.9 and repeated > alone - 0.03
+
+
+@pytest.mark.parametrize("table", ["copies", "a diverse minority"])
+def test_cells_find_the_neighbours_of_new_samples(rng, table):
+    queries, X, y = rng.standard_normal((100, 24)), rng.standard_normal((40_000, 24)), np.arange(40_000) < 100
+    if table == "copies":
+        X = np.repeat(X[:1600], 25, axis=0) + 0.01 * X
+    else:
+        X[100:] = 2 * X[np.arange(100, 40_000) % 200 + 100] + 0.05 * X[100:]
+    found = MemoryClassifier().fit(X, y).kneighbors(queries, 1)[0]
+    assert np.mean(found < NearestNeighbors(n_neighbors=1).fit(X).kneighbors(queries)[0] + 1e-4) >= 0.97
+
+
+def test_an_outlier_in_the_first_row_of_a_stream_does_not_fix_the_origin(rng):
+    X = np.column_stack([rng.standard_normal(700), 1e10 + rng.standard_normal(700)])
+    y, model = X.sum(axis=1) > 1e10, MemoryClassifier()
+    X[0] = 999_999_999, 0
+    for i in range(400):
+        model.partial_fit(X[i, None], y[i, None])
+    assert model.score(X[400:], y[400:]) > 0.93
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, lambda X: X.toarray()])
+def test_empty_texts_do_not_become_everybody_s_neighbours(rng, form):
+    X, y = texts(rng, 1200)
+    with_empty = sparse.vstack([X[:1000], sparse.csr_array((30, X.shape[1]))], format="csr")
+    model, clean = MemoryClassifier().fit(form(with_empty), [*y[:1000], *[99] * 30]), MemoryClassifier()
+    assert model.score(form(X[1000:]), y[1000:]) > clean.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) - 0.02
+    assert model.predict(form(with_empty[-1:])) == 99
+
+
+def test_a_new_sample_keeps_its_label_where_equal_ones_often_disagree_and_in_an_old_model(rng):
+    X = rng.standard_normal((3000, 16)).round() * (np.arange(16) < 2)
+    noisy = MemoryClassifier().fit(X, (X[:, 0] + rng.standard_normal(3000) > 0).astype(int))
+    for model in (noisy, sdrml.load(Path(__file__).parents[1] / "files" / "MemoryClassifier.v2.sdrml")):
+        new = X[:40] + rng.random((40, 16)) / 100
+        labels = (model.predict(new) + 1) % 2
+        np.testing.assert_array_equal(model.partial_fit(new, labels).predict(new), labels)
+
+
+def test_values_and_weights_beyond_float32_are_refused(rng):
+    X, y = rng.random((20, 3)), np.arange(20) % 2
+    for factor, weight, message in [(1e20, 1, "too large"), (1e-24, 1, "too small"), (1, 1e45, "a weight must be")]:
+        with pytest.raises(ValueError, match=message):
+            MemoryClassifier().fit(X * factor, y, sample_weight=weight)

@@ -160,3 +160,13 @@ def test_a_removed_vector_is_not_left_in_the_file(form, tmp_path):
 def test_bad_settings_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         VectorMemory(**options)
+
+
+def test_columns_of_vectors_and_named_rows(rng):
+    X, memory = rng.standard_normal((4, 3)), VectorMemory()
+    memory.add(range(4), frame := pd.DataFrame(X, columns=list("abc")))
+    for form in (pd.Series(list(X), index=list("wxyz")), [sparse.csr_matrix(row) for row in X]):
+        assert memory.search(form).keys.tolist() == [0, 1, 2, 3]
+    assert memory.search(frame.iloc[2]).keys.tolist() == [2]
+    with pytest.raises(ValueError, match="name or order"):
+        memory.search(frame.iloc[2][list("cab")])

@@ -12,7 +12,7 @@ from sdrml.models.remembering import voting
 from sdrml.models.remembering.samples import Samples
 from sdrml.models.remembering.space import reduced
 from sdrml.neighbours.cells import Cells
-from sdrml.neighbours.finders import Scan, Tree
+from sdrml.neighbours.finders import TWIN_WIDTH, Scan, Tree, past_twins
 from sdrml.neighbours.hits import Hits
 from sdrml.neighbours.index import Padded
 from sdrml.neighbours.pages import first_rows
@@ -20,6 +20,9 @@ from sdrml.neighbours.stores import Store
 from sdrml.storage.state import State
 
 FINDERS: dict[str, Any] = {"tree": Tree, "cells": Cells, "hits": Hits}
+CELL_PROBES = 128  # of random samples, and as many spread over the classes
+TWIN_PROBES = 128
+COMMON_TWINS = 0.1  # of the samples
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Recollection:
     sample_of_row: np.ndarray
     finder: Scan | Tree | Cells | Hits
     mixture: np.ndarray
+    first_recent: int  # the samples from this one on count as just stored
 
     @classmethod
     def build(
@@ -54,14 +58,15 @@ class Recollection:
         # Ties go to the lower row, so the rows are shuffled: else data sorted by class would favour the first.
         order = rng.permutation(samples.n).astype(np.int32)
         finder: Any = Scan()
-        if method == "cells" and (built := Cells.build(store, order, k, n_threads)):
-            finder, order = built
+        if method == "cells":
+            probes = np.concatenate([order[-CELL_PROBES:], samples.of_every_class(CELL_PROBES, rng)]).astype(np.int32)
+            finder, order = Cells.build(store, order, probes, k, n_threads) or (finder, order)
         store = store.take(order, n_threads)
         if method == "tree":
             finder = Tree.build(store, samples.n)
         elif method == "hits":
             finder = Hits.build(store, seed, n_threads)
-        return cls(samples, reduction, store, order, finder, voting.FIRST_MIXTURE)
+        return cls(samples, reduction, store, order, finder, voting.FIRST_MIXTURE, samples.n)
 
     def extended(self, X: Matrix, samples: Samples, seed: int, n_threads: int | None) -> Self:
         """With the further samples X, which are the last of `samples`."""
@@ -87,6 +92,7 @@ class Recollection:
             "sample_of_row": self.sample_of_row[: self.samples.n],
             "finder": self.finder.state(),
             "mixture": self.mixture,
+            "first_recent": self.first_recent,
         }
 
     @classmethod
@@ -101,7 +107,9 @@ class Recollection:
         method = (entries := state.part("finder")).choice("method", ["scan", *FINDERS])
         finder = Scan() if method == "scan" else FINDERS[method].from_state(entries, store, samples.n)
         mixture = state.tensor("mixture", np.float64, voting.FIRST_MIXTURE.shape)
-        return cls(samples, reduction, store, sample_of_row, finder, mixture)
+        return cls(
+            samples, reduction, store, sample_of_row, finder, mixture, state.integer("first_recent", 0, samples.n)
+        )
 
     @property
     def by_hits(self) -> bool:
@@ -113,7 +121,9 @@ class Recollection:
 
     @property
     def nbytes(self) -> int:
-        return self.store.nbytes + self.samples.nbytes + self.sample_of_row.nbytes + self.table_nbytes
+        maps = [self.reduction, self.finder.hasher.reduction if isinstance(self.finder, Hits) else None]
+        weights = sum(each.weights.nbytes for each in maps if each)
+        return self.store.nbytes + self.samples.nbytes + self.sample_of_row.nbytes + self.table_nbytes + weights
 
     def embed(self, X: Matrix, n_threads: int | None) -> Store:
         return reduced(X, self.reduction, n_threads) if self.reduction else self.store.read(X, False, n_threads)
@@ -130,21 +140,39 @@ class Recollection:
     def ballots(self, queries: Store, k: int, n_threads: int | None) -> voting.Ballots:
         return self._ballots(queries, *self.neighbours(queries, min(k, self.samples.n), n_threads), n_threads)
 
-    def held_out_ballots(self, some_samples: np.ndarray, k: int, n_threads: int | None) -> voting.Ballots:
+    def held_out_ballots(
+        self, some_samples: np.ndarray, k: int, n_threads: int | None, without_twins: bool = False
+    ) -> voting.Ballots:
         """The votes on some of the samples, each as if it had not been stored. There must be two or more."""
         own_rows = self.rows_of(some_samples)
         queries = self.store.take(own_rows)
+        if without_twins:
+            return self._ballots(queries, *self._past_twins(queries, k, n_threads)[0], n_threads)
         rows, scores = self.neighbours(queries, min(k + 1, self.samples.n), n_threads)
         left_out = rows == own_rows[:, None]
         left_out[:, -1] |= ~left_out.any(axis=1)
-        others = (column[~left_out].reshape(len(rows), -1) for column in (rows, scores))
-        return self._ballots(queries, next(others), next(others), n_threads)
+        rows, scores = (column[~left_out].reshape(len(queries), -1) for column in (rows, scores))
+        return self._ballots(queries, rows, scores, n_threads)
+
+    def have_twins(self, some_samples: np.ndarray, k: int, n_threads: int | None) -> bool:
+        """Whether these samples often have repeats or near copies among the others."""
+        if self.by_hits:
+            return False
+        queries = self.store.take(self.rows_of(some_samples[:: len(some_samples) // TWIN_PROBES + 1]))
+        return bool(np.mean(self._past_twins(queries, k, n_threads)[1] > 0) > COMMON_TWINS)
+
+    def _past_twins(self, queries: Store, k: int, n_threads: int | None) -> tuple[Padded, np.ndarray]:
+        return past_twins(*self.neighbours(queries, min(TWIN_WIDTH * k, self.samples.n), n_threads), k)
 
     def _ballots(self, queries: Store, rows: np.ndarray, scores: np.ndarray, n_threads: int | None) -> voting.Ballots:
         voters = self.sample_of_row.take(rows, mode="clip")
         labels, weights = self.samples.labels.take(voters), self.samples.weights.take(voters)
         if self.by_hits:
-            return voting.Ballots(
-                labels, weights * (rows >= 0), scores.astype(np.float64) ** 2, np.zeros(rows.shape, bool)
-            )
-        return voting.Ballots(labels, weights, voting.blend_weights(self.store, queries, rows, n_threads), scores == 0)
+            weights, blend, is_equal = weights * (rows >= 0), scores.astype(np.float64) ** 2, np.zeros(rows.shape, bool)
+        else:
+            blend, is_equal = voting.blend_weights(self.store, queries, rows, n_threads), scores == 0
+        cases = is_equal[:, 0].astype(np.int32)  # NO_EQUAL or HAS_EQUAL
+        if cases.any():
+            all_agree = ~(is_equal & (labels != labels[:, :1])).any(axis=1)
+            cases[all_agree & (is_equal & (voters >= self.first_recent)).any(axis=1)] = voting.JUST_STORED
+        return voting.Ballots(labels, weights, blend, is_equal, cases)

@@ -42,6 +42,12 @@ class Samples:
         totals = self.class_totals + np.bincount(labels, columns[1][self.n : n], len(self.class_totals))
         return type(self)(n, columns[0], columns[1], columns[2], self.n_given + n_given, totals)
 
+    def of_every_class(self, n_wanted: int, rng: np.random.Generator) -> np.ndarray:
+        """Some samples, spread as evenly over the classes as they can be, so that no rare class is overlooked."""
+        labels = self.labels[: self.n]
+        lots = rng.random(self.n, np.float32) * np.bincount(labels).astype(np.float32)[labels]
+        return np.sort(np.argpartition(lots, n_wanted)[:n_wanted]) if n_wanted < self.n else np.arange(self.n)
+
     @property
     def nbytes(self) -> int:
         return self.labels.nbytes + self.weights.nbytes + self.numbers.nbytes

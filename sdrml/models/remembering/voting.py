@@ -8,6 +8,8 @@ EVEN     all neighbours alike, which is steadier where labels are noisy
 PRIOR    the classes' overall shares, so that no class is ever impossible
 
 The mixture is learned on held-out samples, with one row of shares for queries that have no equal and one for the rest.
+It trusts EQUAL little if equal samples often disagree. Even so, a sample that was just stored gets its own label, as
+long as no equal one contradicts it.
 """
 
 from collections.abc import Iterator
@@ -26,16 +28,19 @@ SOLVE_COST = 2 * costs.CONVERT_VALUE  # per pair of neighbours
 # Before any sample is held out, the opinions count as if each had been the right one this many times.
 PRIOR_COUNTS = np.array([[0, 8, 0.5, 0.25], [8, 0.25, 0.25, 0.25]])
 FIRST_MIXTURE = PRIOR_COUNTS / PRIOR_COUNTS.sum(axis=1, keepdims=True)
-EM_STEPS = 25
+EM_STEPS = 50
+NO_EQUAL, HAS_EQUAL, JUST_STORED = range(3)  # the cases of a query
+MAJORITY = 0.55
 
 
 class Ballots(NamedTuple):
-    """The voters of some queries. Each array has shape (n_queries, k)."""
+    """The voters of some queries. Each array but the last has shape (n_queries, k)."""
 
     labels: np.ndarray  # int32 class numbers
     weights: np.ndarray  # float32 sample weights; 0 for padding
     blend: np.ndarray  # float64
     is_equal: np.ndarray  # bool
+    cases: np.ndarray  # (n_queries,) int32
 
     def part(self, rows: slice | np.ndarray) -> "Ballots":
         return Ballots(*(column[rows] for column in self))
@@ -56,9 +61,10 @@ def blend_weights(store: Store, queries: Store, rows: np.ndarray, n_threads: int
 def probabilities(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
     """Of shape (n_queries, n_classes)."""
     out = np.empty((len(ballots.labels), len(class_totals)))
-    votes.mix(
-        *ballots._replace(is_equal=ballots.is_equal.view(np.uint8)), class_totals / class_totals.sum(), mixture, out
-    )
+    by_case = np.vstack([mixture, (1 - MAJORITY) * mixture[HAS_EQUAL]])
+    by_case[JUST_STORED, 0] += MAJORITY
+    labels, weights, blend, is_equal, cases = ballots
+    votes.mix(labels, weights, blend, is_equal.view(np.uint8), cases, by_case, class_totals / class_totals.sum(), out)
     return out
 
 
@@ -81,10 +87,13 @@ def best_classes(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray
 
 def learn_mixture(ballots: Ballots, labels: np.ndarray, weights: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
     """The mixture with the least log loss on held-out samples, by expectation-maximisation."""
+    ballots = ballots._replace(cases=np.minimum(ballots.cases, HAS_EQUAL))
     alone = [np.tile(opinion, (2, 1)) for opinion in np.eye(FIRST_MIXTURE.shape[1])]
     chances = np.column_stack([chance_of(labels, ballots, class_totals, mixture) for mixture in alone])
-    mixture, has_equal = FIRST_MIXTURE.copy(), ballots.is_equal.any(axis=1)
+    mixture, has_equal = FIRST_MIXTURE.copy(), ballots.cases != NO_EQUAL
     for row, own in enumerate((~has_equal, has_equal)):
+        if not own.any():
+            continue
         own_chances, own_weights = chances[own], weights[own] / weights.mean()
         for _ in range(EM_STEPS):
             credit = own_chances * mixture[row]

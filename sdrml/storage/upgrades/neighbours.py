@@ -85,6 +85,8 @@ def memory_classifier(old: Old) -> dict[str, Any]:
         "sample_of_row": old.pop("_sample_of_row")[:n],
         "finder": _finder(index, old.pop("_by_hits")),
         "mixture": np.array(BLEND_ALONE),
+        "first_recent": n,
+        "unit_rows": False,
         "n_at_refit": n_at_refit,
         "n_at_review": n,
     }
