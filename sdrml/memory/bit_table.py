@@ -71,6 +71,11 @@ def recall(
     return out
 
 
+def longest(codes: Codes) -> int:
+    """The most ON bits that one of these codes has."""
+    return len(codes.bits) if codes.n_codes == 1 else int(codes.lengths.max(initial=0))
+
+
 def share_on(table: np.ndarray, n_bits: int, n_threads: int | None) -> float:
     """The share of the table's bits that are ON."""
     row_cost = table.shape[1] * WORD_COST
