@@ -1,5 +1,7 @@
-"""How programs write blanks and dates in a table. The reader and the preparer must agree on it."""
+"""How programs write blanks and dates in a table. The reader, the preparer and the encoders must agree on it."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 # What databases, spreadsheets, pandas and R write for no value. The likeliest to mean nothing else come first.
@@ -14,22 +16,37 @@ DATE = (
 )
 
 
+def as_datetime(text: str) -> datetime:
+    """One time in ISO 8601 or its SQL form. Any other text raises a ValueError."""
+    return datetime.fromisoformat(text.strip().upper().replace("UTC", "Z").replace(" Z", "Z"))
+
+
+def as_timestamps(text: Any, zone: str | None = None) -> Any:
+    """An Arrow array of times, all at once. None unless all have an offset, or with no `zone` unless none has."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.timestamp("us", zone))
+    return None
+
+
 def as_milliseconds(text: Any) -> Any:
     """An Arrow array of strings as milliseconds since 1970, the unit of pandas' JSON. Null where one is no date.
 
     A time with no zone is taken to be in UTC.
     """
-    import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    fields = pc.extract_regex(text, DATE)
+    dates = pc.if_else(pc.match_substring_regex(text, DATE), pc.ascii_upper(text), None)
+    times = as_timestamps(dates) or as_timestamps(dates, "UTC")
+    if times is None:
+        times = pa.array(map(_instant, dates.to_pylist()), pa.timestamp("us", "UTC"))
+    return pc.divide(times.cast("int64").cast("float64", safe=False), 1000)
 
-    def number(name: str) -> np.ndarray:
-        return np.asarray(pc.utf8_lpad(pc.struct_field(fields, name), 1, "0").cast("float64").to_numpy(False))
 
-    days = pc.strptime(pc.struct_field(fields, "day"), "%Y-%m-%d", "ms", error_is_null=True)
-    is_west = pc.equal(pc.struct_field(fields, "sign"), "-").fill_null(False).to_numpy(False)
-    zone = np.where(is_west, -1, 1) * (60 * number("zone_hours") + number("zone_minutes"))
-    seconds = 60 * (60 * number("hours") + number("minutes") - zone) + number("seconds")
-    return pa.array(days.cast("int64").to_numpy(False) + 1000 * seconds, from_pandas=True)
+def _instant(text: str | None) -> datetime | None:
+    with suppress(ValueError):  # such as the 30th of February
+        time = as_datetime(text or "")
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return None

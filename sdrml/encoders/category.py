@@ -16,13 +16,14 @@ import pyarrow as pa
 
 from sdrml._core.catalogue import public
 from sdrml._core.checks import RowError, check_int
+from sdrml._core.spellings import NULL_MARKS
 from sdrml._core.threads import map_chunks
 from sdrml.encoders.column_encoder import BIT_COST, MAX_FIELD_SIZE, ColumnEncoder
 from sdrml.encoders.columns import Column, is_missing, python_values
 from sdrml.storage.state import State
 from sdrml_ext import fields
 
-TRUTH_VALUES = {"false": "0", "true": "1"}
+SPELLINGS = {"false": "0", "true": "1"} | dict.fromkeys(NULL_MARKS, "")
 WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
 FEW_ROWS = 16  # so few that finding the distinct values first would gain nothing
 BITS_PER_CATEGORY = 4  # when the size is chosen from the data
@@ -101,6 +102,8 @@ class CategoryEncoder(ColumnEncoder):
 
 def category_hashes(column: Column) -> np.ndarray:
     """A uint64 for each value. Each distinct value is hashed only once."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "mM":  # in any unit, as Python's own objects
+        column = column.astype(f"{column.dtype.kind}8[us]")
     values, places = (python_values(column), None) if len(column) <= FEW_ROWS else _distinct(column)
     digests = []
     for place, value in enumerate(values):
@@ -137,9 +140,9 @@ def _distinct(column: Column) -> tuple[list[Any], np.ndarray | None]:
 
 def _as_text(value: Any) -> str | None:
     """The text that stands for a category, or None if the value cannot be one. It is part of the file format."""
-    if isinstance(value, str):  # a file may spell a truth value or a whole number in several ways
+    if isinstance(value, str):  # a file may spell a blank, a truth value or a whole number in several ways
         text = unicodedata.normalize("NFC", value).strip()
-        return TRUTH_VALUES.get(text.lower(), text) if (whole := WHOLE_NUMBER.fullmatch(text)) is None else whole[1]
+        return SPELLINGS.get(text.lower(), text) if (whole := WHOLE_NUMBER.fullmatch(text)) is None else whole[1]
     if not isinstance(value, Hashable) or type(value).__repr__ is object.__repr__:  # that text holds an address
         return None
     if is_missing(value):

@@ -88,10 +88,7 @@ class ColumnEncoder(Encoder):
         if table.n_rows == 0:
             raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1")
         self._set_fields(self._fit_fields(table))
-        self.n_features_in_ = len(table.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if table.names is not None:
-            self.feature_names_in_ = np.array(table.names, object)
+        table.remember_in(self)
         return self
 
     @reads
@@ -181,7 +178,7 @@ class ColumnEncoder(Encoder):
     def _encode(self, X: Any, flat_shape: tuple[int, int] | None) -> np.ndarray:
         table = as_table(X, flat_shape)
         out, first_bit, first_column = self._empty_codes(table.n_rows), 0, 0
-        for field, index in zip(self._fields, self._find_columns(table), strict=True):
+        for field, index in zip(self._fields, table.places_for(self, self._fields), strict=True):
             if field is None:
                 continue
             try:
@@ -199,21 +196,6 @@ class ColumnEncoder(Encoder):
         check_fits(f"encoding {n_rows:,} rows", 4 * size)
         room = np.empty(size + LINE_BYTES // 4, np.int32)
         return room[-room.ctypes.data % LINE_BYTES // 4 :][:size].reshape(n_rows, self._n_on)
-
-    def _find_columns(self, table: Table) -> list[int] | range:
-        """For each field, the place of its column in a table."""
-        if table.names is not None and "feature_names_in_" in vars(self):
-            places = {name: place for place, name in enumerate(table.names)}
-            for name, field in zip(self.feature_names_in_, self._fields, strict=True):
-                if field and name not in places:
-                    raise ValueError(f"X has no column {name!r}, which was there in fit; it has {table.names[:20]}")
-            return [places.get(name, 0) for name in self.feature_names_in_]
-        if len(table.columns) != self.n_features_in_:
-            raise ValueError(
-                f"X has {len(table.columns)} features, but {type(self).__name__} is expecting {self.n_features_in_} "
-                "features as input"
-            )
-        return range(self.n_features_in_)
 
     def _fitted_state(self) -> dict[str, Any]:
         return {

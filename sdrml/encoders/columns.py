@@ -1,9 +1,10 @@
 """Split a table of any kind into columns, and tell what each column holds."""
 
 import numbers
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -11,10 +12,13 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_array
 
+from sdrml._core.spellings import DATE, MISSING
+
 Column = Any  # a 1-D ndarray, or an Arrow array
 
 ONE_ROW, ONE_COLUMN = (1, -1), (-1, 1)  # the shapes that a flat list may stand for
-SHORTEST_DATE = len("2024-01-31")
+QUANTITY = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")  # but 007 is a name
+FEW_VALUES = 20  # up to so many different numbers that are written as text are categories
 
 
 @dataclass(slots=True)
@@ -27,6 +31,28 @@ class Table:
     @property
     def n_rows(self) -> int:
         return len(self.columns[0])
+
+    def places_for(self, estimator: Any, used: Sequence[Any] | None = None) -> Sequence[int]:
+        """Where each column that an estimator was fitted on lies here. One that is not `used` may be absent."""
+        if self.names is not None and "feature_names_in_" in vars(estimator):
+            places = {name: place for place, name in enumerate(self.names)}
+            for index, name in enumerate(estimator.feature_names_in_):
+                if name not in places and (used is None or used[index]):
+                    raise ValueError(f"X has no column {name!r}, which was there in fit; it has {self.names[:20]}")
+            return [places.get(name, 0) for name in estimator.feature_names_in_]
+        if len(self.columns) != estimator.n_features_in_:
+            raise ValueError(
+                f"X has {len(self.columns)} features, but {type(estimator).__name__} is expecting "
+                f"{estimator.n_features_in_} features as input"
+            )
+        return range(len(self.columns))
+
+    def remember_in(self, estimator: Any) -> None:
+        """Give an estimator that is being fitted the number and the names of these columns."""
+        estimator.n_features_in_ = len(self.columns)
+        vars(estimator).pop("feature_names_in_", None)
+        if self.names is not None:
+            estimator.feature_names_in_ = np.array(self.names, object)
 
 
 def as_table(X: Any, flat_shape: tuple[int, int] | None = None) -> Table:
@@ -53,7 +79,7 @@ def as_table(X: Any, flat_shape: tuple[int, int] | None = None) -> Table:
             return _named(values.flatten(), [field.name for field in values.type])
         return Table([values])
     if isinstance(X, np.ma.MaskedArray):
-        return _from_array(np.where(np.ma.getmaskarray(X), np.array(None), X.data), flat_shape)
+        return _from_array(_unmasked(X), flat_shape)
     return _from_array(np.asarray(X, None if hasattr(X, "__array__") else object), flat_shape)
 
 
@@ -69,12 +95,17 @@ def is_missing(value: Any) -> bool:
         return False
 
 
+def is_blank(value: Any) -> bool:
+    """Whether a value among numbers or times is missing. There, a mark such as NA or ? can mean nothing else."""
+    return value.strip().lower() in MISSING if isinstance(value, str) else is_missing(value)
+
+
 def python_values(column: Column) -> list[Any]:
     return list(column.tolist() if isinstance(column, np.ndarray) else column.to_pylist())
 
 
 def kind_of(column: Column) -> str:
-    """What a column holds: "numbers", "times" or "categories". Text counts as times if all of it is ISO 8601 dates."""
+    """What a column holds: "numbers", "times" or "categories". Text may spell times, or many different numbers."""
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "iufmM":
             return "times" if column.dtype.kind == "M" else "numbers"
@@ -84,12 +115,16 @@ def kind_of(column: Column) -> str:
         return "times"
     elif pa.types.is_dictionary(column.type):
         return "categories"
-    kinds = set()
+    kinds: set[str] = set()
+    spelled: set[str] = set()
     for value in _present_values(column):
         kinds.add(_kind_of_value(value))
         if len(kinds) > 1 or "categories" in kinds:
             return "categories"
-    return kinds.pop() if kinds else "categories"
+        if isinstance(value, str) and len(spelled) <= FEW_VALUES:
+            spelled.add(value)
+    are_codes = kinds == {"numbers"} and 0 < len(spelled) <= FEW_VALUES and not any("." in text for text in spelled)
+    return kinds.pop() if kinds and not are_codes else "categories"
 
 
 def holds_numbers(arrow_type: Any) -> bool:
@@ -98,15 +133,13 @@ def holds_numbers(arrow_type: Any) -> bool:
 
 def _present_values(column: Column, batch_size: int = 1024) -> Iterator[Any]:
     for start in range(0, len(column), batch_size):
-        yield from (value for value in python_values(column[start : start + batch_size]) if not is_missing(value))
+        yield from (value for value in python_values(column[start : start + batch_size]) if not is_blank(value))
 
 
 def _kind_of_value(value: Any) -> str:
-    if isinstance(value, str) and len(value) >= SHORTEST_DATE and value[4] == "-":
-        try:
-            value = datetime.fromisoformat(value)
-        except ValueError:
-            return "categories"
+    if isinstance(value, str):
+        text = value.strip()
+        return "times" if re.match(DATE, text) else "numbers" if QUANTITY.fullmatch(text) else "categories"
     if isinstance(value, date | np.datetime64):
         return "times"
     is_number = isinstance(value, numbers.Real | Decimal | timedelta) and not isinstance(value, bool)
@@ -126,13 +159,29 @@ def _from_array(array: np.ndarray, flat_shape: tuple[int, int] | None) -> Table:
 def _as_column(values: Any) -> Column:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if isinstance(values, np.ma.MaskedArray):
+        return _unmasked(values)
     if isinstance(getattr(values, "dtype", None), np.dtype):
         return np.atleast_1d(np.asarray(values))
     if hasattr(values, "iloc"):  # one of pandas' own types, such as text, categories or times with a zone
-        return pa.array(values)
+        return _from_pandas(values)
     if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
-    return np.fromiter(values if isinstance(values, list | tuple | range) else [values], object)
+    is_text = isinstance(values, str | bytes)
+    return np.fromiter(values if isinstance(values, Sequence | Iterator) and not is_text else [values], object)
+
+
+def _from_pandas(values: Any) -> Column:
+    if str(getattr(getattr(values.dtype, "categories", None), "dtype", "")).startswith("interval"):
+        values = values.cat.rename_categories(str)  # the bins of `cut`, as a CSV file has them
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, TypeError):  # such as categories of several types, or a sparse column
+        return np.asarray(values)
+
+
+def _unmasked(array: np.ma.MaskedArray) -> np.ndarray:
+    return np.where(np.ma.getmaskarray(array), np.array(None), array.data)
 
 
 def _named(columns: list[Column], names: list[Any]) -> Table:

@@ -4,9 +4,11 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, check_array
 
@@ -17,6 +19,7 @@ from sdrml._core.matrix import sample_rows
 from sdrml._core.scaling import Scaling
 from sdrml._core.shared import reads
 from sdrml._core.spellings import DATE, MISSING, NULL_MARKS, as_milliseconds
+from sdrml.encoders.columns import Column, Table, as_table, is_missing
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 
@@ -30,7 +33,7 @@ SLIP_SHARE = 0.2  # a spelling that is no commoner than this, beside a like one,
 class TablePreparer(TransformerMixin, PersistentEstimator):
     """Fill the blanks of a table, give each category a column, and bring the numbers to a fair scale.
 
-    It takes a pandas or Arrow table, or an array of numbers. `sdrml train` puts it before the model.
+    It takes a data frame, an Arrow table, a dict of columns or an array of numbers. `sdrml train` puts it first.
 
     - A missing number becomes its column's median. The numbers are then standardised in a way that outliers and long
       tails cannot spoil.
@@ -92,11 +95,9 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the medians, the categories and the scale from a table X. `y` is not used."""
         max_categories = check_int("max_categories", self.max_categories, 1)
-        names, columns = _columns_of(X)
-        self.__dict__.pop("feature_names_in_", None)
-        if names is not None:
-            self.feature_names_in_ = np.array(names, object)
-        self.n_features_in_ = len(columns)
+        table = _checked_table(X)
+        table.remember_in(self)
+        columns = list(map(_as_cells, table.columns))
         self.kinds_ = list(map(_kind_of, columns))
         self.categories_ = [_commonest(cells, max_categories) for cells in self._of_kind("text", columns)]
         self.vector_widths_ = [_vectors(cells).shape[1] for cells in self._of_kind("vector", columns)]
@@ -154,16 +155,8 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     def _fitted_columns(self, X: Any) -> list[Any]:
         """The columns of X that `fit` had, in that order."""
         self._check_fitted()
-        names, columns = _columns_of(X)
-        if names is not None and hasattr(self, "feature_names_in_"):
-            by_name = dict(zip(names, columns, strict=True))
-            if absent := [name for name in self.feature_names_in_ if name not in by_name]:
-                raise ValueError(f"X lacks the columns {absent}, which fit had")
-            return [by_name[name] for name in self.feature_names_in_]
-        if len(columns) != self.n_features_in_:
-            expected = f"TablePreparer is expecting {self.n_features_in_} features as input"
-            raise ValueError(f"X has {len(columns)} features, but {expected}")
-        return columns
+        table = _checked_table(X)
+        return [_as_cells(table.columns[place]) for place in table.places_for(self)]
 
     def _of_kind(self, kind: str, per_column: Any) -> list[Any]:
         return [item for item, its_kind in zip(per_column, self.kinds_, strict=True) if its_kind == kind]
@@ -217,23 +210,23 @@ def filled(X: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(is_blank, values, X) if is_blank.any() else X
 
 
-def _columns_of(X: Any) -> tuple[list[str] | None, list[Any]]:
-    """A table's names if it has any, and its columns as Arrow arrays. An array of numbers gives NumPy arrays."""
-    if not hasattr(X, "columns"):
-        return None, list(check_array(X, dtype="numeric", ensure_all_finite="allow-nan").T)
-    import pyarrow as pa
-
-    if hasattr(X, "iloc"):  # pandas, whose index is no column
-        names = list(X.columns)
-        columns = [pa.array(X.iloc[:, place], from_pandas=True) for place in range(len(names))]
-    else:
-        table = pa.table(X)
-        names, columns = table.column_names, table.columns
-    if not columns or not len(columns[0]):
+def _checked_table(X: Any) -> Table:
+    """Only a table with columns of its own may hold text; an array must hold numbers."""
+    has_columns = hasattr(X, "columns") or isinstance(X, Mapping)
+    table = as_table(X if has_columns else check_array(X, dtype="numeric", ensure_all_finite="allow-nan"))
+    if not table.n_rows:
         raise ValueError("X needs at least one row and one column")
-    columns = [cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells for cells in columns]
-    are_names = all(isinstance(name, str) and name for name in names) and len(set(names)) == len(names)
-    return names if are_names else None, columns
+    return table
+
+
+def _as_cells(column: Column) -> Any:
+    """A column as a NumPy array of numbers, or else as one Arrow array."""
+    if not isinstance(column, np.ndarray):
+        return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    try:
+        return column if column.dtype.kind in "biuf" else pa.array(column, from_pandas=True)
+    except pa.ArrowException:  # words among numbers
+        return pa.array([None if is_missing(value) else str(value) for value in column])
 
 
 def _kind_of(cells: Any) -> str:
@@ -251,8 +244,6 @@ def _kind_of(cells: Any) -> str:
 
 def _dates(cells: Any) -> np.ndarray | None:
     """A column as milliseconds since 1970, if it holds dates and nothing else but blanks."""
-    import pyarrow as pa
-
     distinct, codes = _encoded(cells)
     is_blank = np.array([text.lower() in MISSING for text in distinct])
     if is_blank.all() or not re.match(DATE, distinct[is_blank.argmin()]):
@@ -264,8 +255,6 @@ def _dates(cells: Any) -> np.ndarray | None:
 def _as_numbers(cells: Any) -> np.ndarray:
     if isinstance(cells, np.ndarray):
         return cells
-    import pyarrow as pa
-
     try:
         return np.asarray(cells.cast("float64", safe=False).to_numpy(False))
     except pa.ArrowException:
@@ -278,8 +267,6 @@ def _as_numbers(cells: Any) -> np.ndarray:
 
 def _encoded(cells: Any) -> tuple[list[str], np.ndarray]:
     """A column's different texts, with "" for a blank, and each row's place among them."""
-    import pyarrow as pa
-
     texts = (pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells).cast(pa.large_string())
     encoded = texts.dictionary_encode(null_encoding="encode")
     distinct = [unicodedata.normalize("NFKC", text or "").strip() for text in encoded.dictionary.to_pylist()]

@@ -7,7 +7,7 @@ from sdrml._core.catalogue import public
 from sdrml.encoders.category import CategoryEncoder, CategoryField
 from sdrml.encoders.column_encoder import ColumnEncoder, Field
 from sdrml.encoders.columns import Column, Table, kind_of
-from sdrml.encoders.date import DateEncoder, TimeField
+from sdrml.encoders.date import PARTS, TREND, DateEncoder, TimeField
 from sdrml.encoders.scalar import NumberField, ScalarEncoder
 
 
@@ -15,9 +15,9 @@ from sdrml.encoders.scalar import NumberField, ScalarEncoder
 class RecordEncoder(ColumnEncoder):
     """Turn the rows of a mixed table into codes, with an encoder that suits each column.
 
-    Numbers and durations get a `ScalarEncoder`. Times, dates and columns of ISO 8601 texts get a `DateEncoder`. All
-    else, such as text, booleans and a data frame's categorical columns, gets a `CategoryEncoder`. Any value may be
-    missing. The columns' codes are joined.
+    Numbers and durations get a `ScalarEncoder`, even if they are written as text. Times, dates and columns of ISO 8601
+    texts get a `DateEncoder` with all its parts. All else, such as text, booleans and a data frame's categorical
+    columns, gets a `CategoryEncoder`. Any value may be missing. The columns' codes are joined.
 
     It takes a pandas data frame, an Arrow table, any data frame with the Arrow interface, a dict of columns, a list of
     dicts, or an array.
@@ -49,7 +49,7 @@ class RecordEncoder(ColumnEncoder):
     >>> encoder.kinds_
     ['times', 'categories', 'numbers', 'drop']
     >>> encoder.encode({"day": "2024-03-05", "sky": "hail", "wind": 90}).shape
-    (1, 40)
+    (1, 48)
     """
 
     _field_types: ClassVar = {
@@ -80,7 +80,9 @@ class RecordEncoder(ColumnEncoder):
         kind = kind_of(column)
         if kind == "categories":
             return CategoryEncoder(sdr_len=self.sdr_len).fit_field(column)
-        return (ScalarEncoder if kind == "numbers" else DateEncoder)(self.sdr_size, self.sdr_len).fit_field(column)
+        if kind == "numbers":
+            return ScalarEncoder(self.sdr_size, self.sdr_len).fit_field(column)
+        return DateEncoder(self.sdr_size, self.sdr_len, parts=(*PARTS, TREND)).fit_field(column)
 
     def _fit_fields(self, table: Table) -> list[Field | None]:
         if not isinstance(self.encoders, Mapping | None):

@@ -13,7 +13,7 @@ from sdrml._core.catalogue import public
 from sdrml._core.checks import RowError, check_int, check_real
 from sdrml._core.threads import map_chunks
 from sdrml.encoders.column_encoder import BIT_COST, MAX_FIELD_SIZE, ColumnEncoder, Field
-from sdrml.encoders.columns import Column, holds_numbers, is_missing, python_values
+from sdrml.encoders.columns import Column, holds_numbers, is_blank, python_values
 from sdrml.storage.state import State
 from sdrml_ext import fields
 
@@ -217,7 +217,7 @@ def _as_number(row: int, value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        if is_missing(value):
+        if is_blank(value):
             return np.nan
         if isinstance(value, timedelta):
             return value.total_seconds()

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from sdrml._core.checks import RowError
-from sdrml.encoders.columns import Column, holds_numbers, is_missing, python_values
+from sdrml._core.spellings import as_datetime, as_timestamps
+from sdrml.encoders.columns import Column, holds_numbers, is_blank, python_values
 from sdrml.encoders.scalar import as_numbers
 from sdrml_ext.fields import FIRST_DAY, LAST_DAY
 
@@ -54,6 +55,15 @@ class Times:
         for block in blocks:
             table[block - first] = _block_offsets(self.zone, block)
         return table.reshape(-1, 3), first * BLOCK_DAYS
+
+    def clock_seconds(self) -> np.ndarray:
+        """Whole seconds since 1970 on the local clock, as float64 with NaN for a missing time."""
+        seconds = self.ticks // self.ticks_per_second
+        table, first_day = self.offsets()
+        if table is not None:
+            before, change, after = table[(seconds // DAY - first_day).clip(0, len(table) - 1)].T
+            seconds = seconds + np.where(seconds % DAY < change, before, after)
+        return np.where(self.ticks == MISSING, np.nan, seconds)
 
 
 def as_times(column: Column, zone: str | None) -> Times:
@@ -103,21 +113,19 @@ def _parsed_in_bulk(column: Column) -> Column:
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        try:
-            return column.cast(pa.timestamp("us"))
-        except pa.ArrowInvalid:
-            return column
+        return as_timestamps(column) or column
     return column
 
 
 def _clock_seconds(row: int, value: Any, zone: tzinfo | None) -> int:
     """The seconds from 1970 to one time, both on the local clock."""
-    if is_missing(value):
+    if is_blank(value):
         return MISSING
     try:
         time = value
         if isinstance(value, str):
-            time = datetime.fromisoformat(value.strip())
+            is_count = value.isdecimal() and len(value) > len("20240131")
+            time = EPOCH + timedelta(seconds=int(value)) if is_count else as_datetime(value)
         elif isinstance(value, np.datetime64):
             return int(value.astype("M8[s]").astype(np.int64))
         elif not isinstance(value, date) and isinstance(value, numbers.Real) and not isinstance(value, bool):

@@ -138,9 +138,10 @@ def test_every_kind_of_table_gives_the_same_records():
     frame, table = pd.DataFrame(RECORDS, index=[7, 3, 5]), pa.table(RECORDS)
     encoder = RecordEncoder().fit(RECORDS)
     assert encoder.kinds_ == ["numbers", "numbers", "categories", "categories", "times", "times", "numbers"]
+    dates = DateEncoder(parts=["time_of_day", "day_of_week", "season", "trend"])
     parts = [
         each.fit({name: RECORDS[name]}).transform({name: RECORDS[name]}).toarray()
-        for name, each in [("price", ScalarEncoder()), ("city", CategoryEncoder()), ("when", DateEncoder())]
+        for name, each in [("price", ScalarEncoder()), ("city", CategoryEncoder()), ("when", dates)]
     ]
     for part, bits in zip(parts, encoder.bit_ranges_[::2], strict=False):
         assert_array_equal(encoder.transform(RECORDS).toarray()[:, bits], part)
@@ -200,3 +201,50 @@ def test_a_refused_fit_changes_nothing():
     with pytest.raises(ValueError, match="no column 'a'"):
         encoder.encode({"b": [1]})
     assert encoder.ranges_.tolist() == [[0, 10]]
+
+
+@pytest.mark.parametrize(
+    "messy, clean",
+    [
+        (["3.5", " 4", "?", "NA"], [3.5, 4, None, None]),
+        ([1, 2, "n/a"], [1, 2, None]),
+        ([str(number) for number in range(30)], list(range(30))),
+        (np.ma.masked_equal([1, 2, -999], -999), [1, 2, None]),
+        (
+            ["2024-01-31 08:00 UTC", " 2024-06-01t09:00z", "NULL"],
+            [datetime(2024, 1, 31, 8), datetime(2024, 6, 1, 9), None],
+        ),
+        (["a", "NULL", "NA"], ["a", None, None]),
+        (pd.cut(pd.Series([1, 3]), [0, 2, 4]), ["(0, 2]", "(2, 4]"]),
+        (pd.Series([1, "a"], dtype="category"), ["1", "a"]),
+    ],
+)
+def test_a_messy_column_gives_the_codes_of_a_clean_one(messy, clean):
+    messy, clean = {"c": messy}, {"c": clean}
+    assert_array_equal(RecordEncoder().fit(messy).encode(messy), RecordEncoder().fit(clean).encode(clean))
+
+
+def test_digits_that_name_things_are_categories():
+    table = {"zip": [f"0{number}" for number in range(1000, 1030)], "class": ["1", "2", "3"] * 10}
+    assert RecordEncoder().fit(table).kinds_ == ["categories", "categories"]
+
+
+def test_a_time_is_one_category_in_every_unit():
+    days, encoder = np.array(["2020-01-01"], "M8[s]"), CategoryEncoder().fit([["a"]])
+    assert_array_equal(encoder.encode(days), encoder.encode(days.astype("M8[ns]")))
+
+
+def test_digits_are_seconds_unless_they_spell_dates():
+    encoder = DateEncoder().fit([["20240131"]])
+    assert_array_equal(encoder.encode(["1706688000"]), encoder.encode([1706688000]))
+    with pytest.raises(ValueError, match="give dates as text"):
+        encoder.fit([[20240131], [20240731], [None]])
+
+
+def test_the_trend_runs_on_the_local_clock():
+    times = pd.Series(pd.date_range("2024-03-30 12:00", periods=41, freq="h", tz="Europe/Paris"))
+    encoder = DateEncoder(parts="trend").fit(times)
+    assert n_distinct(encoder.encode(times)) >= 40
+    assert_array_equal(encoder.encode(times), encoder.encode(times.astype(str)))
+    with pytest.raises(ValueError, match="must come last"):
+        DateEncoder(parts=["trend", "season"]).fit(times)

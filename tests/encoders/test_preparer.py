@@ -38,7 +38,7 @@ def test_rare_categories_get_no_column():
 @pytest.mark.parametrize(
     ("later", "message"),
     [
-        ({"b": [1], "v": [[1, 2]]}, r"lacks the columns \['a'\]"),
+        ({"b": [1], "v": [[1, 2]]}, r"has no column 'a'"),
         ({"a": [1, np.inf], "v": [[1, 2]] * 2}, r"X\[1, 0\] is inf"),
         ({"a": [1], "v": [[1]]}, "length 1"),
     ],
@@ -47,3 +47,7 @@ def test_a_table_that_does_not_fit(later, message):
     preparer = TablePreparer().fit(pa.table({"a": [1, 2], "v": [[1, 2], [3, 4]]}))
     with pytest.raises(ValueError, match=message):
         preparer.transform(pa.table(later))
+
+
+def test_words_among_numbers_are_categories():
+    assert TablePreparer().fit({"size": [1, "large", None]}).categories_ == [["", "1", "large"]]
