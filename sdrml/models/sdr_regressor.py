@@ -1,5 +1,6 @@
 """The regressor that keeps a value for each pair of bits."""
 
+import itertools
 import math
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from sdrml._core.threads import check_threads, map_chunks, slices
 from sdrml.encoders.scalar import ScalarEncoder
 from sdrml.memory.codes import Codes, as_codes
 from sdrml.memory.sdr_map import MAX_SDR_SIZE
+from sdrml.models.relevance import SAMPLE_ROWS, fields_of, useful_columns
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 from sdrml_ext import pairvalues
@@ -30,6 +32,10 @@ AUTO_STEPS, MOST_AUTO_EPOCHS = 50_000, 10  # by default, `fit` makes enough pass
 FIT_RATES = 4.0, 0.0  # the step size in `fit`, at its start and at its end, as multiples of `learning_rate`
 ALL_COLUMNS_BITS = 4096  # in a wide table the columns share this many bits, so that the values stay few
 COLUMN_BITS = 8, 64  # the least and the most for a column of numbers
+FEW_COLUMNS, FEW_ROWS = 6, 50  # up to so many, `fit` does not look for useless columns
+MOST_FLAGS = 128  # up to so many columns of zeros and ones may be flags, for which a zero says as much as a one
+MOST_SEARCHED_BITS = 1024  # of codes that differ in length; more bits than this count only together
+TRIAL_ROWS, TRIAL_STEPS = 4000, 6000  # for comparing the useful columns with all of them
 
 Samples = Matrix | Codes
 
@@ -41,8 +47,9 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     The prediction is a baseline plus the mean of the code's values. Learning moves these values part of the way to the
     target, one sample at a time. Since pairs have values, it learns how any two features interact.
 
-    A table of zeros and ones, such as an encoder's `transform` gives, is taken as codes. Any other table is first put
-    through a `ScalarEncoder`. For a table with text, dates or missing values, put a `RecordEncoder` in front.
+    Zeros and ones such as an encoder's `transform` gives are taken as codes. Any other table, even of flags, is first
+    put through a `ScalarEncoder`. For a table with text, dates or missing values, put a `RecordEncoder` in front.
+    `fit` leaves out the columns on which the target does not depend, if that does better on held-out rows.
 
     Parameters
     ----------
@@ -63,8 +70,10 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     ----------
     baseline_ : float
         The mean target in `fit`, or in the first rows of `partial_fit`.
+    columns_ : ndarray of int32 or None
+        The columns of X that are used, or None for all.
     encoder_ : ScalarEncoder or None
-        The encoder of the columns, if they hold numbers and not bits.
+        The encoder of those columns, if they hold numbers and not bits.
 
     Examples
     --------
@@ -77,6 +86,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     """
 
     baseline_: float
+    columns_: np.ndarray | None
     encoder_: ScalarEncoder | None
     _values: np.ndarray  # float32, in the layout of `pairvalues`
     _first_rows: Matrix | None  # with `_first_targets`: all that `partial_fit` has seen, until it has settled
@@ -116,14 +126,11 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         >>> SDRRegressor(sdr_size=8).fit([[0, 1], [2, 3]], [10, 20]).predict([2, 3]).round().tolist()
         [20.0]
         """
-        first_rate, last_rate = (min(factor * self._checked_rate(), 1) for factor in FIT_RATES)
+        self._checked_rate()
         samples, targets = self._check_samples(X, y, reset=True)
-        epochs = min(math.ceil(AUTO_STEPS / len(targets)), MOST_AUTO_EPOCHS) if self.epochs is None else self.epochs
-        epochs, rng = check_int("epochs", epochs, 1), np.random.default_rng(draw_seed(self.random_state))
-        self._start(samples, targets)
-        codes, rates = self._as_codes(samples), np.linspace(first_rate, last_rate, epochs + 1)
-        for epoch in range(epochs):
-            self._learn(codes, targets, sample_order(len(targets), rng), rates[epoch], rates[epoch + 1])
+        epochs = check_int("epochs", _passes(AUTO_STEPS, len(targets)) if self.epochs is None else self.epochs, 1)
+        seed = draw_seed(self.random_state)
+        self._train(samples, targets, self._choose_columns(samples, targets, seed), epochs, seed)
         return self
 
     @fits
@@ -178,7 +185,10 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         >>> SDRRegressor().fit([[1.5], [2.5]], [7, 7]).predict([[2.0]]).tolist()
         [7.0]
         """
-        codes = self._as_codes(self._check_features(X, reset=False))
+        return self._predict(self._check_features(X, reset=False))
+
+    def _predict(self, samples: Samples) -> np.ndarray:
+        codes = self._as_codes(samples)
         out = np.empty(codes.n_codes)
 
         def predict_rows(a: int, b: int) -> None:
@@ -198,8 +208,8 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
             self.n_features_in_ = check_int("sdr_size", self.sdr_size, 1, MAX_SDR_SIZE)
             self.__dict__.pop("feature_names_in_", None)
         self._check_fitted()
-        if not reset and self.encoder_ is not None:
-            raise ValueError("this SDRRegressor was fitted on a table of numbers; after setting sdr_size, fit it again")
+        if not reset and (self.encoder_ is not None or self.columns_ is not None):
+            raise ValueError("this SDRRegressor was fitted on a table; after setting sdr_size, fit it again")
         return as_codes(X, self.n_features_in_, name="X", padded=True)
 
     def _check_samples(self, X: Any, y: Any, reset: bool) -> tuple[Samples, np.ndarray]:
@@ -209,18 +219,54 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
             raise ValueError("X has 0 samples, but SDRRegressor needs at least 1")
         return samples, _as_targets(y, n_samples)
 
-    def _start(self, samples: Samples, targets: np.ndarray) -> None:
+    def _train(self, samples: Samples, targets: np.ndarray, columns: np.ndarray | None, epochs: int, seed: int) -> None:
+        """Start afresh on these columns, and make shuffled passes with a falling step."""
+        first_rate, last_rate = (min(factor * self._checked_rate(), 1) for factor in FIT_RATES)
+        self._start(samples, targets, columns)
+        codes, rates = self._as_codes(samples), np.linspace(first_rate, last_rate, epochs + 1)
+        rng = np.random.default_rng(seed)
+        for epoch in range(epochs):
+            self._learn(codes, targets, sample_order(len(targets), rng), rates[epoch], rates[epoch + 1])
+
+    def _choose_columns(self, samples: Samples, targets: np.ndarray, seed: int) -> np.ndarray | None:
+        """The useful columns, or None if all the columns together do as well on held-out rows."""
+        if isinstance(samples, Codes) or self.n_features_in_ <= FEW_COLUMNS or len(targets) <= FEW_ROWS:
+            return None
+        self._start(samples, targets)  # refuses a table that is too wide, before any search
+        rows = np.random.default_rng(seed).permutation(len(targets))[:SAMPLE_ROWS]
+        is_binary, samples, targets = _is_binary(samples), samples[rows], targets[rows]
+        if is_binary != _is_binary(samples) or (columns := _useful(samples, targets)) is None:
+            return None
+        # The trial searches again without the held-out rows, or these would favour the columns that they chose.
+        n_held = min(len(rows), TRIAL_ROWS) // 4
+        trial_columns = _useful(samples[n_held:], targets[n_held:])
+        if trial_columns is None or is_binary != _is_binary(samples[n_held:TRIAL_ROWS]):
+            return None
+        errors, epochs = [], _passes(TRIAL_STEPS, 3 * n_held)
+        for choice in trial_columns, None:
+            self._train(samples[n_held:TRIAL_ROWS], targets[n_held:TRIAL_ROWS], choice, epochs, seed)
+            errors.append(np.sum((self._predict(samples[:n_held]) - targets[:n_held]) ** 2))
+        return columns if errors[0] < errors[1] else None
+
+    def _start(self, samples: Any, targets: np.ndarray, columns: np.ndarray | None = None) -> None:
         """Choose the encoding and the baseline, and set all values to 0."""
-        self.encoder_, self.baseline_ = None, float(targets.mean())
+        self.encoder_, self.baseline_, self.columns_ = None, float(targets.mean()), columns
         self._first_rows = self._first_targets = None
-        if not _is_binary(samples):
-            size = int(np.clip(ALL_COLUMNS_BITS // self.n_features_in_, *COLUMN_BITS))
-            self._check_width(size * self.n_features_in_)
-            self.encoder_ = ScalarEncoder(size, max(size // 8, 2), n_threads=self.n_threads).fit(_dense(samples))
+        if self.sdr_size is None and (not _is_binary(samples) or _are_flags(self._used(samples))):
+            size = int(np.clip(ALL_COLUMNS_BITS // self._n_columns(), *COLUMN_BITS))
+            self._check_width(size * self._n_columns())
+            encoder = ScalarEncoder(size, max(size // 8, 2), n_threads=self.n_threads)
+            self.encoder_ = encoder.fit(_dense(self._used(samples)))
         self._values = aligned_zeros((self._check_width(self._n_bits()),))
 
+    def _used(self, samples: Matrix) -> Matrix:
+        return samples if self.columns_ is None else samples[:, self.columns_]
+
+    def _n_columns(self) -> int:
+        return self.n_features_in_ if self.columns_ is None else len(self.columns_)
+
     def _n_bits(self) -> int:
-        return self.n_features_in_ if self.encoder_ is None else self.encoder_.sdr_size_
+        return self._n_columns() if self.encoder_ is None else self.encoder_.sdr_size_
 
     def _check_width(self, n_bits: int) -> int:
         """Return the number of values that codes of `n_bits` need."""
@@ -250,14 +296,14 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         if isinstance(samples, Codes):
             return samples
         if self.encoder_ is not None:
-            bits = self.encoder_.encode(_dense(samples))
+            bits = self.encoder_.encode(_dense(self._used(samples)))
             return Codes(bits.ravel(), np.arange(0, bits.size + 1, bits.shape[1], dtype=np.int64))
         if not _is_binary(samples):
             entries = csr_array(samples).tocoo()
             first = np.argmax((entries.data != 0) & (entries.data != 1))
             fault = f"is {entries.data[first]}, but this SDRRegressor has learned from zeros and ones, as codes"
             raise RowError("X", entries.row[first], fault, int(entries.col[first]))
-        return as_codes(samples != 0 if isinstance(samples, np.ndarray) else samples, self.n_features_in_, name="X")
+        return _bits_as_codes(self._used(samples))
 
     def _learn(self, codes: Codes, targets: np.ndarray, order: np.ndarray, rate: float, last_rate: float) -> None:
         change = (last_rate - rate) / len(order)
@@ -268,6 +314,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     def _fitted_state(self) -> dict[str, Any]:
         return {
             "baseline": self.baseline_,
+            "columns": self.columns_,
             "encoder": self.encoder_,
             "values": self._values,
             "first_rows": self._first_rows,
@@ -276,14 +323,48 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
 
     def _restore_fitted(self, state: State) -> None:
         self.baseline_, self.encoder_ = state.real("baseline"), state.value("encoder", ScalarEncoder | None)
+        self.columns_ = (
+            state.indices("columns", np.int32, (None,), self.n_features_in_) if state.has("columns") else None
+        )
         if self.encoder_ is not None:
             n_columns = getattr(self.encoder_, "n_features_in_", None)
-            state.check(n_columns == self.n_features_in_, "the encoder must be fitted to the same columns")
+            state.check(n_columns == self._n_columns(), "the encoder must be fitted to the same columns")
         self._values = state.tensor("values", np.float32, (self._check_width(self._n_bits()),))
         self._first_rows = state.matrix("first_rows", self.n_features_in_) if state.has("first_rows") else None
         n_first = 0 if self._first_rows is None else self._first_rows.shape[0]
         self._first_targets = state.optional_tensor("first_targets", np.float64, (n_first,))
         state.check((self._first_rows is None) == (self._first_targets is None), "the first rows need their targets")
+
+
+def _passes(n_steps: int, n_rows: int) -> int:
+    return min(math.ceil(n_steps / n_rows), MOST_AUTO_EPOCHS)
+
+
+def _useful(samples: Matrix, targets: np.ndarray) -> np.ndarray | None:
+    """The columns on which the targets depend, or None if that is all or none. A code's fields stay whole."""
+    if not _is_binary(samples):
+        is_useful = useful_columns(_dense(samples), targets)
+    elif np.ptp((codes := _bits_as_codes(samples)).lengths) == 0 and len(codes.bits):
+        keys, spans = fields_of(codes)
+        kept = list(itertools.compress(spans, useful_columns(keys, targets)))
+        return np.concatenate(kept).astype(np.int32) if 0 < len(kept) < len(spans) else None
+    elif samples.shape[1] <= MOST_SEARCHED_BITS:
+        is_useful = useful_columns(_dense(samples), targets)
+    else:
+        return None
+    return np.flatnonzero(is_useful).astype(np.int32) if 0 < is_useful.sum() < len(is_useful) else None
+
+
+def _are_flags(bits: Matrix) -> bool:
+    """Whether zeros and ones are a few columns of yes and no. An encoder would turn on equally many in each row."""
+    if bits.shape[1] > MOST_FLAGS:
+        return False
+    lengths = _bits_as_codes(bits).lengths
+    return bool(lengths.min() < max(lengths.max(), 1))
+
+
+def _bits_as_codes(bits: Matrix) -> Codes:
+    return as_codes(bits != 0 if isinstance(bits, np.ndarray) else bits, bits.shape[1], name="X")
 
 
 def _is_binary(samples: Samples) -> bool:

@@ -68,3 +68,28 @@ def test_bad_input_is_named_and_changes_nothing():
     with pytest.raises(ValueError, match="put a FlyHash in front"):
         model.fit(np.full((2, 10_000), 0.5), [1, 2])
     np.testing.assert_array_equal(model.predict(np.eye(3)), expected)
+
+
+def test_useless_columns_are_left_out():
+    wide, targets = make_friedman1(2500, n_features=100, noise=1, random_state=0)
+    model = pickle.loads(pickle.dumps(SDRRegressor().fit(wide[:2000], targets[:2000])))
+    assert set(range(5)) <= set(model.columns_) and model.score(wide[2000:], targets[2000:]) > 0.92
+
+
+def test_columns_that_matter_only_together_are_kept_behind_an_encoder(rng):
+    table = rng.uniform(-1, 1, (2000, 20))
+    targets = table[:, 3] * table[:, 17]
+    model = make_pipeline(RecordEncoder(), SDRRegressor()).fit(table[:1500], targets[:1500])
+    assert set(model[1].columns_ // 64) == {3, 17} and model.score(table[1500:], targets[1500:]) > 0.98
+
+
+def test_many_weak_columns_all_stay(rng):
+    table = rng.normal(size=(600, 60))
+    assert SDRRegressor().fit(table, table.sum(axis=1)).columns_ is None
+
+
+@pytest.mark.parametrize("n_flags", [2, 40])
+def test_a_zero_says_as_much_as_a_one_among_flags(n_flags, rng):
+    flags = rng.random((500, n_flags)) < 0.5
+    targets = 10.0 * (flags[:, 0] ^ flags[:, 1])
+    assert SDRRegressor().fit(flags, targets).score(flags, targets) > 0.99
