@@ -20,8 +20,10 @@ class Predictor:
     def __init__(self, model: Any, notes: dict[str, Any]) -> None:
         steps = [step for _, step in getattr(model, "steps", [("", model)])]
         self.model, self.notes, self.learner = model, notes, steps[-1]
+        self.step_names = [type(step).__name__ for step in steps]
         self.preparer: Any = steps[0] if hasattr(steps[0], "kinds_") else None
         self.n_filled = self.n_unknown = 0
+        self.is_useless = False  # whether a trial in training found a constant guess to be as good
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -34,10 +36,14 @@ class Predictor:
 
     @property
     def columns(self) -> tuple[list[str], list[int]]:
-        """The kind of each column that the preparer takes, as the reader names kinds, and the widths of its vectors."""
+        """The kind of each column that the preparer takes, as `as_table` names kinds, and the widths of its vectors."""
+        from sdrml.datasets.columns import Schema
+
         if hasattr(self.preparer, "vector_widths_"):
             return self.preparer.kinds_, self.preparer.vector_widths_
-        return ["number" if kind == "numbers" else "text" for kind in self.preparer.kinds_], []  # a RecordEncoder
+        encoded = self.preparer.kinds_  # of a RecordEncoder
+        read = Schema.from_notes(self.notes).kinds or ["number" if kind == "numbers" else "text" for kind in encoded]
+        return ["time" if pair == ("number", "times") else pair[0] for pair in zip(read, encoded, strict=True)], []
 
     @property
     def purpose(self) -> "Purpose":
@@ -113,7 +119,10 @@ def count_blanks(part: "Part") -> int:
 
 
 def as_table(part: "Part", kinds: Sequence[str], vector_widths: Sequence[int], names: list[str] | None = None) -> Any:
-    """The features as a `TablePreparer` or a `RecordEncoder` takes them: an Arrow table with a column for each."""
+    """The features as a `TablePreparer` or a `RecordEncoder` takes them: an Arrow table with a column for each.
+
+    The kinds are the reader's, and "time" for a number that the reader made of a date.
+    """
     import numpy as np
     import pyarrow as pa
 
@@ -127,6 +136,8 @@ def as_table(part: "Part", kinds: Sequence[str], vector_widths: Sequence[int], n
             continue
         width = next(widths) if kind == "vector" else 1
         values = pa.array(X[:, start : start + width].ravel())
+        if kind == "time":
+            values = pa.array(X[:, start].astype("M8[ms]"), from_pandas=True)
         columns.append(pa.FixedSizeListArray.from_arrays(values, width) if kind == "vector" else values)
         start += width
     return pa.table(columns, names=names or [""] * len(columns))

@@ -7,6 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from sdrml._core.terminal import printable, progress
 from sdrml.cli import inputs
+from sdrml.cli.encoding import rivals
 from sdrml.cli.evaluate import assess
 from sdrml.cli.options import (
     Data,
@@ -25,7 +26,7 @@ from sdrml.cli.options import (
     Threads,
     given,
 )
-from sdrml.cli.output import check_binary_output, check_outputs, counted, save_and_show, show
+from sdrml.cli.output import check_binary_output, check_outputs, counted, save_and_show, show, tell
 from sdrml.cli.predictor import count_blanks
 from sdrml.cli.training import Recipe, check_classes, cross_validate
 
@@ -36,6 +37,7 @@ CLASSES = {
 REGRESSORS = {"mlp": "MLPRegressor", "sdr": "SDRRegressor"}
 ENCODERS = {"flyhash": "FlyHash", "pooler": "SpatialPooler", "record": "RecordEncoder"}
 MOST_RECORD_COLUMNS = 128  # the time of an SDRRegressor grows with the square of their number
+MOST_PLAIN_COLUMNS = 512  # up to so many, an SDRRegressor may take a prepared table with no encoder before it
 Model = StrEnum("Model", {name: name for name in CLASSES})  # type: ignore[misc]
 Encoder = StrEnum("Encoder", {name: name for name in ENCODERS})  # type: ignore[misc]
 FLAGS = {"hidden_layer_sizes": "hidden", "n_neighbors": "neighbors"}  # where an option's name is not the parameter's
@@ -64,7 +66,7 @@ def train(
     rescore: Annotated[bool | None, Option(help="memory: re-rank by exact distance.")] = None,
     alpha: Annotated[float | None, Option(help="naive-bayes: smoothing.")] = None,
     threshold: Annotated[float | None, Option(help="naive-bayes: a value above this is ON.")] = None,
-    encoder: Annotated[Encoder | None, Option(help="sdr: record for a mixed table, or else flyhash.")] = None,
+    encoder: Annotated[Encoder | None, Option(help="sdr: by default, what does best on held-out rows.")] = None,
     sdr_size: Annotated[int | None, Option(help="sdr: the fly hash's bits, or a record's per number.")] = None,
     sdr_len: Annotated[int | None, Option(help="sdr: how many of those are ON.")] = None,
     label: LabelColumn = None,
@@ -112,13 +114,15 @@ def train(
     )  # fmt: skip
     with progress("Reading", None, True):
         reader, training, testing = _read(data, options, purpose)
-    record_encoder = None
+    record_encoder, tries_rivals = None, False
     if model == "sdr":
         sizes = given(sdr_size=sdr_size, sdr_len=sdr_len)
         name = _encoder_name(encoder, bool(sizes), bool(regression), reader, training)
-        shape = reader.image_shape if name == "pooler" else None
-        coder = _build(ENCODERS[name], encoder or model, sizes | given(input_shape=shape), common)
-        record_encoder, steps = (coder, steps) if name == "record" else (None, [coder, *steps])
+        tries_rivals = encoder is None and name != "flyhash"
+        if name is not None:
+            shape = reader.image_shape if name == "pooler" else None
+            coder = _build(ENCODERS[name], encoder or model, sizes | given(input_shape=shape), common)
+            record_encoder, steps = (coder, steps) if name == "record" else (None, [coder, *steps])
     figures, lines = _describe(model, reader, training)
     if purpose is Purpose.CLASSES:
         check_classes(training.y, reader.roles.label.title if reader.roles else "the label", regression is False)
@@ -127,10 +131,8 @@ def train(
 
     # The other sets are read before the long wait, so that a mistake in one shows at once.
     later = dataclasses.replace(options, n_features=figures["features"], features=(), categories=())
-    if reader.roles:  # they may lack the columns that the model does not need
-        later = dataclasses.replace(later, id_column=None, ignore=())
-    else:  # only a table leaves values with which to fill blanks
-        later = dataclasses.replace(later, fills_blanks=False)
+    # Only a table leaves values with which to fill blanks.
+    later = dataclasses.replace(later, inherited=bool(reader.roles), fills_blanks=bool(reader.roles))
     schema = reader.schema or Schema()
     testing = inputs.read_labelled(Reader([test], later, purpose, schema)) if test else testing
     valid = inputs.read_labelled(Reader([validation], later, purpose, schema)) if validation else None
@@ -140,6 +142,8 @@ def train(
     recipe = Recipe(
         steps, notes, reader.roles, scale=threshold is None, tunes_neighbours=tunes, record_encoder=record_encoder
     )
+    if tries_rivals:
+        recipe.rivals = rivals(recipe, _build("FlyHash", model, {}, common))
     if cv is not None:
         figures["cv"], text = cross_validate(recipe, training, cv, seed or 0, purpose is Purpose.CLASSES)
         lines.append(text)
@@ -153,6 +157,11 @@ def train(
     summary += f" in {figures['seconds']:.2f} s"
     if purpose is Purpose.CLASSES:
         summary += f"; {len(predictor.learner.classes_):,} classes"
+    if model == "sdr":
+        figures["steps"] = predictor.step_names
+        lines.append(f"Steps: {', '.join(predictor.step_names)}")
+    if predictor.is_useless:
+        tell("on held-out rows, no encoder did better than a constant guess; try `sdrml train mlp`")
 
     has_curve = hasattr(predictor.learner, "history_")
     if testing:
@@ -185,13 +194,18 @@ def _read(paths: list[Path], options: Any, purpose: Any) -> tuple[Any, Any, Any]
     return reader, Part(training.X, training.y), Part(testing.X, testing.y)
 
 
-def _encoder_name(asked: str | None, has_sizes: bool, regression: bool, reader: Any, training: Any) -> str:
-    """Rows are records if they have categories or a quantity to predict. Sizes alone ask for the fly hash."""
+def _encoder_name(asked: str | None, has_sizes: bool, regression: bool, reader: Any, training: Any) -> str | None:
+    """The encoder that is tried first, if any. Sizes alone ask for the fly hash, which needs two columns or more."""
     has_vectors = reader.roles is not None and "vector" in reader.roles.kinds
     if asked == "record" and has_vectors:
         raise ValueError("--encoder record cannot take a column of vectors; use --encoder flyhash")
-    is_narrow = not has_vectors and training.X.shape[1] + len(training.texts) <= MOST_RECORD_COLUMNS
-    return asked or ("record" if is_narrow and (regression or training.texts) and not has_sizes else "flyhash")
+    if asked or has_sizes or has_vectors:
+        return asked or "flyhash"
+    n_columns = training.X.shape[1] + len(training.texts)
+    has_dates = reader.roles is not None and any(column.is_date for column in reader.roles.features)
+    if n_columns <= MOST_RECORD_COLUMNS and (regression or training.texts or has_dates or n_columns == 1):
+        return "record"
+    return None if regression and n_columns <= MOST_PLAIN_COLUMNS else "flyhash"
 
 
 def _describe(model: str, reader: Any, training: Any) -> tuple[dict[str, Any], list[str]]:

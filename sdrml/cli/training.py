@@ -1,9 +1,10 @@
 """Fit a model to samples that were read from a file, with the preparation that they need."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from sdrml._core.terminal import progress, table
+from sdrml.cli.encoding import best_recipe, useless_columns
 from sdrml.cli.evaluate import assess
 from sdrml.cli.predictor import Predictor, as_table
 
@@ -31,11 +32,18 @@ class Recipe:
     scale: bool
     tunes_neighbours: bool
     record_encoder: Any = None  # not yet fitted; if there is one, it is the whole preparation
+    drops_useless: bool = False  # whether that encoder leaves out the columns on which no class depends
+    rivals: list["Recipe"] = field(default_factory=list)  # one of them is used if it does better on held-out rows
 
     def fit(self, data: "Part", validation: "Part | None" = None) -> Predictor:
         from sklearn.base import clone
         from sklearn.pipeline import make_pipeline
 
+        if self.rivals:
+            best, is_useless = best_recipe([replace(self, rivals=[]), *self.rivals], data)
+            predictor = best.fit(data)
+            predictor.is_useless = is_useless
+            return predictor
         predictor = Predictor(None, dict(self.notes))
         X = self._prepare(predictor, data)
         steps = [clone(step) for step in self.steps]
@@ -55,15 +63,10 @@ class Recipe:
 
     def _prepare(self, predictor: Predictor, data: "Part") -> Any:
         """Give the predictor a preparer, or for pixels and embeddings only the values that fill blanks. Returns X."""
-        from sklearn.base import clone
-
         from sdrml.encoders.preparer import TablePreparer, medians
 
         if self.record_encoder is not None:
-            kinds = self.roles.kinds if self.roles else ["number"] * data.X.shape[1]
-            records = as_table(data, kinds, [], self.notes.get("feature_names"))
-            predictor.preparer = clone(self.record_encoder).fit(records)
-            return predictor.preparer.transform(records)
+            return self._encode_records(predictor, data)
         if self.roles is None:
             return data.X
         kinds = self.roles.kinds
@@ -75,11 +78,36 @@ class Recipe:
             predictor.notes["fill"] = medians(data.X).tolist()
             return predictor.features(data)
         widths = [column.width for column in self.roles.of_kind("vector")]
-        # As dictionaries, categories stay categories even if they are dates.
-        categorical = replace(data, texts=[cells.dictionary_encode() for cells in data.texts])
-        features = as_table(categorical, kinds, widths, self.notes.get("feature_names"))
+        features = as_table(_categorical(data), kinds, widths, self.notes.get("feature_names"))
         predictor.preparer = TablePreparer(scale, n_threads=self.steps[-1].n_threads).fit(features)
         return predictor.preparer.transform(features)
+
+    def _encode_records(self, predictor: Predictor, data: "Part") -> Any:
+        from sklearn.base import clone
+
+        from sdrml.encoders.date import PARTS, TREND, DateEncoder
+
+        kinds = ["number"] * data.X.shape[1]
+        if self.roles:
+            kinds = [
+                "time" if kind == "number" and column.is_date else kind for column, kind in self.roles.with_kinds()
+            ]
+        names = self.notes.get("feature_names")
+        records, encoder = as_table(_categorical(data), kinds, [], names), clone(self.record_encoder)
+        keys = names or range(len(kinds))
+        # The reader gives times in UTC, so the saved model must read them on that clock in Python too.
+        dates = DateEncoder(encoder.sdr_size, encoder.sdr_len, parts=(*PARTS, TREND), timezone="UTC")
+        chosen: dict[Any, Any] = {key: dates for key, kind in zip(keys, kinds, strict=True) if kind == "time"}
+        encoder.set_params(encoders=chosen or None).fit(records)
+        if self.drops_useless and (useless := useless_columns(encoder, records, data.y)):
+            encoder.set_params(encoders=chosen | {keys[place]: "drop" for place in useless}).fit(records)
+        predictor.preparer = encoder
+        return encoder.transform(records)
+
+
+def _categorical(data: "Part") -> "Part":
+    """As dictionaries, categories stay categories even if they are dates or numbers."""
+    return replace(data, texts=[cells.dictionary_encode() for cells in data.texts])
 
 
 def cross_validate(recipe: Recipe, data: "Part", n_folds: int, seed: int, by_class: bool) -> tuple[dict[str, Any], str]:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from sdrml.datasets.cells import FREE_TEXT, Column, listed
@@ -141,6 +141,7 @@ def choose_columns(table: "Table", options: Options, purpose: Purpose) -> Roles:
 
 def match_columns(table: "Table", options: Options, purpose: Purpose, schema: Schema, needs_label: bool) -> Roles:
     """The roles in a table that must have the features of `schema`, or else `options.n_features` numbers."""
+    options = _still_applying(table, options, schema) if options.inherited else options
     roles, free = _named_by_options(table, options, purpose)
     if schema.feature_names and table.has_names:
         kinds: list[Any] = schema.kinds or [None] * len(schema.feature_names)
@@ -199,6 +200,13 @@ def match_columns(table: "Table", options: Options, purpose: Purpose, schema: Sc
 
 def wrong_width(path: Any, n_found: int, n_wanted: int) -> ReadError:
     return ReadError(path, f"it has {n_found} features, but {n_wanted} are expected")
+
+
+def _still_applying(table: "Table", options: Options, schema: Schema) -> Options:
+    """An earlier table's options, as far as they fit this one. Its columns may have moved, or be absent if unused."""
+    unused = [key for key in options.ignore if schema.feature_names and table.named(key)]
+    is_known = table.named(schema.label) if table.has_names else len(table.columns) == len(schema.roles or ())
+    return replace(options, label="auto" if is_known else options.label, id_column=None, ignore=unused)
 
 
 def _named_by_options(table: "Table", options: Options, purpose: Purpose) -> tuple[Roles, list[Column]]:

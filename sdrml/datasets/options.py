@@ -35,6 +35,7 @@ class Options:
     features: Sequence[Key] = ()
     categories: Sequence[Key] = ()
     fills_blanks: bool = False  # whether the caller will, so that a missing number is NaN and no error
+    inherited: bool = False  # whether `label`, `id_column` and `ignore` were meant for an earlier table
     n_features: int | None = None
     header: bool | None = None
     decimal: str | None = None

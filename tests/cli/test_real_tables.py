@@ -124,7 +124,6 @@ def test_naive_bayes_on_measurements(cli):
     assert cli("train naive-bayes in/nb_one_zero.csv --test in/nb_one_zero.csv -o m --json")["test"]["accuracy"] == 1
 
 
-@pytest.mark.skipif("MLPRegressor" not in sdrml.__all__, reason="it needs MLPRegressor")
 def test_regression(cli, rng):
     area, town = rng.uniform(30, 200, 400), rng.choice(["a", "b"], 400)
     frame = pd.DataFrame({"area": area, "town": town, "price": 3000 * area + 1e5 * (town == "a")})
