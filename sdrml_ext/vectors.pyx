@@ -136,3 +136,12 @@ def read_sparse(Rows rows not None, intp start, bint unit, u32[::1] words, i64[:
         spans[i, 0], spans[i, 1] = used, 2 * n
         used += 2 * n
     return usable
+
+
+def as_cosines(squared, float least):
+    """Turn contiguous squared distances between unit vectors into cosines of at least `least`, in place. Returns it."""
+    cdef float[::1] values = squared.ravel()
+    cdef intp i
+    for i in range(values.shape[0]):
+        values[i] = max(1 - values[i] / <float>2, least)
+    return squared

@@ -13,9 +13,10 @@ from sdrml.neighbours.candidates import Candidates
 from sdrml.neighbours.index import Index, Padded
 from sdrml.neighbours.pages import first_rows
 from sdrml.neighbours.scoring import bitmap_of, nearest
-from sdrml.neighbours.stores import NoDirection, Store
+from sdrml.neighbours.stores import SCREEN_QUERIES, NoDirection, Store
 from sdrml.storage.state import State
 from sdrml_ext.rows import Rows
+from sdrml_ext.vectors import as_cosines
 
 SCAN_ROWS = 2048  # up to this many rows, a scan is as quick as a sieve, and exact
 NEAR_COPY = 0.85  # a search this close costs little, and settles every query that has enough such matches
@@ -76,24 +77,25 @@ class VectorIndex(Index):
             self.candidates.clear(rows)
 
     def similarities(self, rows: np.ndarray, batch: Store, positions: np.ndarray) -> np.ndarray:
-        return _cosines(self.store.kernel.distances(rows, batch.kernel, positions), -1)
+        return as_cosines(self.store.kernel.distances(rows, batch.kernel, positions), -1)
 
     def search(
         self, held: np.ndarray, queries: Store, k: int, least: float, recall: float, n_threads: int | None
     ) -> Padded:
         make_sieve = functools.partial(self.candidates.sieve, held, recall) if self.candidates and recall < 1 else None
-        first_try = NEAR_COPY if make_sieve and least < NEAR_COPY - 0.1 else least
+        is_cheap_to_try = make_sieve or (k == 1 and len(queries) >= SCREEN_QUERIES)
+        first_try = NEAR_COPY if is_cheap_to_try and least < NEAR_COPY - 0.1 else least
         rows, squared = nearest(self.store, held, queries, k, _limit(first_try), n_threads, make_sieve)
         if first_try > least and len(unsettled := np.flatnonzero(rows[:, -1] < 0).astype(np.int32)):
             rest = queries if len(unsettled) == len(queries) else queries.take(unsettled)
             rows[unsettled], squared[unsettled] = nearest(
                 self.store, held, rest, k, _limit(least), n_threads, make_sieve
             )
-        return rows, _cosines(squared, least)
+        return rows, as_cosines(squared, least)
 
     def search_among(self, items: Store, queries: Store, k: int, least: float, n_threads: int | None) -> Padded:
         rows, squared = nearest(items, bitmap_of(slice(len(items)), len(items)), queries, k, _limit(least), n_threads)
-        return rows, _cosines(squared, least)
+        return rows, as_cosines(squared, least)
 
     def probes(self, rows: np.ndarray, others: np.ndarray, similarity: float, rng: np.random.Generator) -> Store:
         """Every second one turns towards its other row, as real neighbours do, and the rest in a random direction."""
@@ -131,7 +133,3 @@ def check_directions(X: Matrix, n_threads: int | None) -> None:
 def _limit(least: float) -> float:
     """For unit vectors, squared distance = 2 - 2 cos. The margin is half a float32 step of the cosine."""
     return math.inf if least == -1 else 2 - 2 * least + 6e-8
-
-
-def _cosines(squared: np.ndarray, least: float) -> np.ndarray:
-    return np.asarray(np.maximum(1 - squared * np.float32(0.5), np.float32(least)))

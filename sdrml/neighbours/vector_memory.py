@@ -170,6 +170,8 @@ class VectorMemory(KeyedMemory):
 
 def _as_rows(X: Any, n_features: int) -> Any:
     """A 2-D form of one vector, or of a list or column of vectors."""
+    if type(X) is np.ndarray and X.ndim == 1 and X.size and X.dtype.kind == "f":  # the usual single query
+        return X[None]
     if getattr(X, "ndim", 2) != 1 and not isinstance(X, list | tuple):
         return X
     if hasattr(X, "dtype") and X.dtype == object:
