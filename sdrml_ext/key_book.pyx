@@ -11,7 +11,7 @@ that order, and c's item equal to a's:
 
 cimport cython
 
-from sdrml_ext.simd cimport i32, i64, intp, require
+from sdrml_ext.simd cimport i32, i64, intp, require, u64
 
 import sys
 
@@ -19,6 +19,7 @@ import numpy as np
 
 cdef enum:
     NO_SLOT = -1
+    PART_BITS = 6
     # The columns of `slots`. A ring has two, for the slot before and the slot after.
     BY_AGE = 0
     BY_ROW = 2
@@ -26,12 +27,12 @@ cdef enum:
     N_COLUMNS = 5
 
 
-def grown(array, intp wanted):
-    """The array if it has `wanted` rows, or else a copy with half as many again, filled up with -1."""
-    if wanted <= len(array):
-        return array
-    bigger = np.full((wanted + wanted // 2, *array.shape[1:]), NO_SLOT, np.int32)
+def grown(array, intp n_rows, int filler):
+    """A copy with more rows. Zeros take no memory until they are written."""
+    bigger = np.zeros((n_rows, *array.shape[1:]), np.int32)
     bigger[:len(array)] = array
+    if filler:
+        bigger[len(array):] = filler
     return bigger
 
 
@@ -39,7 +40,8 @@ def grown(array, intp wanted):
 cdef class KeyBook:
     """Keys are str or int, as `as_keys` gives them."""
 
-    cdef dict slot_of
+    cdef list parts  # dicts from key to slot. A dict pauses to grow, so the keys are spread over many small ones.
+    cdef intp n_keys
     cdef list key_of  # by slot; None where it is free
     cdef list free_slots
     cdef i32[:, ::1] slots
@@ -48,26 +50,27 @@ cdef class KeyBook:
     cdef public bint all_int64  # whether every key ever placed fits int64
 
     def __cinit__(self):
-        self.slot_of, self.key_of, self.free_slots, self.oldest, self.all_int64 = {}, [], [], NO_SLOT, True
+        self.parts = [{} for _ in range(1 << PART_BITS)]
+        self.key_of, self.free_slots, self.oldest, self.all_int64 = [], [], NO_SLOT, True
         self.slots, self.oldest_of_row = np.zeros((0, N_COLUMNS), np.int32), np.zeros(0, np.int32)
 
     def __len__(self):
-        return len(self.slot_of)
+        return self.n_keys
 
     def __contains__(self, key):
-        return key in self.slot_of
+        return key in self.part_of(key)
 
     @property
     def nbytes(self):
-        containers = sum(map(sys.getsizeof, (self.slot_of, self.key_of, self.free_slots)))
-        entries = sum(map(sys.getsizeof, self.slot_of)) + len(self.slot_of) * sys.getsizeof(2**30)
-        return containers + entries + self.slots.nbytes + self.oldest_of_row.nbytes
+        containers = sum(map(sys.getsizeof, (*self.parts, self.key_of, self.free_slots)))
+        entries = sum([sum(map(sys.getsizeof, part)) for part in self.parts]) + self.n_keys * sys.getsizeof(2**30)
+        return containers + entries + self.slots[:len(self.key_of)].nbytes + self.oldest_of_row.nbytes
 
     def oldest_keys(self, intp n):
         """The n oldest keys, oldest first."""
         cdef list keys = []
         cdef i32 slot = self.oldest
-        for _ in range(min(n, len(self.slot_of))):
+        for _ in range(min(n, self.n_keys)):
             keys.append(self.key_of[slot])
             slot = self.slots[slot, BY_AGE + 1]
         return keys
@@ -78,16 +81,16 @@ cdef class KeyBook:
         cdef i32[::1] rows = result
         cdef intp i
         for i in range(len(keys)):
-            slot = self.slot_of.get(keys[i])
+            slot = self.part_of(keys[i]).get(keys[i])
             rows[i] = -1 if slot is None else self.slots[<intp>slot, ROW]
         return result
 
     def reserve(self, intp n_more_keys, intp n_rows):
         """Make room, so that `place` need not allocate."""
-        if len(self.slot_of) + n_more_keys > self.slots.shape[0]:
-            self.slots = grown(np.asarray(self.slots), len(self.slot_of) + n_more_keys)
+        if self.n_keys + n_more_keys > self.slots.shape[0]:
+            self.slots = grown(np.asarray(self.slots), 2 * (self.n_keys + n_more_keys), 0)
         if n_rows > self.oldest_of_row.shape[0]:
-            self.oldest_of_row = grown(np.asarray(self.oldest_of_row), n_rows)
+            self.oldest_of_row = grown(np.asarray(self.oldest_of_row), n_rows * 7 // 4, NO_SLOT)
 
     def place(self, list keys, const i32[::1] rows, intp capacity):
         """Make each key in turn the newest, with its row, and push out the oldest keys beyond `capacity`.
@@ -97,13 +100,13 @@ cdef class KeyBook:
         cdef intp i
         cdef list evicted = [], vacated = []
         require(len(keys) == rows.shape[0], "each key needs one row")
-        require(len(self.slot_of) + len(keys) <= self.slots.shape[0], "room for the keys must be reserved")
+        require(self.n_keys + len(keys) <= self.slots.shape[0], "room for the keys must be reserved")
         for i in range(rows.shape[0]):
             require(0 <= rows[i] < self.oldest_of_row.shape[0], "room for the rows must be reserved")
         for i in range(len(keys)):
             self.take_out(keys[i], vacated)
             self.put_in(keys[i], rows[i])
-            if len(self.slot_of) > capacity:
+            if self.n_keys > capacity:
                 evicted.append(self.key_of[self.oldest])
                 self.take_out(self.key_of[self.oldest], vacated)
         return evicted, self.still_vacant(vacated)
@@ -141,6 +144,10 @@ cdef class KeyBook:
             key_ends[query + 1] = len(keys)
         return key_ends_array, np.array(keys, np.int64 if self.all_int64 else object), np.array(sources, np.float32)
 
+    cdef inline dict part_of(self, key):
+        """Runs of 256 whole numbers stay together, since keys are often counted up."""
+        return <dict>self.parts[(<u64>hash(key) >> 8) * <u64>0x9E3779B97F4A7C15ULL >> (64 - PART_BITS)]
+
     cdef int put_in(self, key, i32 row) except -1:
         cdef i32 slot
         if self.free_slots:
@@ -149,7 +156,8 @@ cdef class KeyBook:
         else:
             slot = len(self.key_of)
             self.key_of.append(key)
-        self.slot_of[key] = slot
+        self.part_of(key)[key] = slot
+        self.n_keys += 1
         self.all_int64 = self.all_int64 and type(key) is int and key <= 9223372036854775807
         self.slots[slot, ROW] = row
         self.join(slot, BY_AGE, &self.oldest)
@@ -157,13 +165,14 @@ cdef class KeyBook:
         return 0
 
     cdef int take_out(self, key, list vacated) except -1:
-        held = self.slot_of.pop(key, None)
+        held = self.part_of(key).pop(key, None)
         if held is None:
             return 0
         cdef i32 slot = held, row = self.slots[slot, ROW]
         self.leave(slot, BY_AGE, &self.oldest)
         self.leave(slot, BY_ROW, &self.oldest_of_row[row])
         self.key_of[slot] = None
+        self.n_keys -= 1
         self.free_slots.append(held)
         if self.oldest_of_row[row] == NO_SLOT:
             vacated.append(row)

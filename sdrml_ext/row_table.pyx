@@ -110,7 +110,8 @@ cdef class RowTable:
         """Make room for half as many rows again. All is allocated first, so that a failure changes nothing."""
         require(wanted < 2147483647, "a memory holds fewer than 2**31 distinct items")
         cdef intp row, room = min(max(wanted + wanted // 2, <intp>MIN_ROOM), 2147483647)
-        fingerprints, links = np.zeros(room, np.uint64), np.full((2, room), NO_ROW, np.int32)
+        fingerprints = np.zeros(room, np.uint64)
+        links = np.full(room, NO_ROW, np.int32), np.zeros(room, np.int32)
         held = np.zeros((room // BLOCK_ROWS + 1) * (BLOCK_ROWS // WORD_ROWS), np.uint32)
         fingerprints[:self.n_rows], held[:len(self.held)] = self.fingerprints, self.held
         self.held, self.held_words, self.fingerprint_of = held, held, fingerprints

@@ -38,7 +38,7 @@ def contestants(bench: Bench, X: np.ndarray) -> dict[tuple[str, str], tuple[Sear
         return faiss.IndexHNSWFlat(X.shape[1], 16, faiss.METRIC_INNER_PRODUCT)
 
     for family, make, setting, values in (
-        ("faiss IVF-PQ", lambda: inverted_file(X, 8), "nprobe", (4, 16, 64, 256)),
+        ("faiss IVF-PQ", lambda: inverted_file(X, 16), "nprobe", (4, 16, 64, 256)),
         ("faiss HNSW16", graph, "efSearch", (16, 64, 256, 1024)),
     ):
         start, index = time.perf_counter(), make()

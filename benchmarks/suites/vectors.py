@@ -14,7 +14,7 @@ from benchmarks.peers import faiss_bytes, inverted_file
 from sdrml import VectorMemory
 
 BATCH, THRESHOLD = 1000, 0.9
-RESCORED = 4
+RESCORED = 16
 Search, Add, Size = Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray, np.ndarray], Any], Callable[[], int]
 
 
@@ -120,5 +120,5 @@ def run(bench: Bench) -> None:
     past_capacity(bench)
     pairs = real_pairs(bench.quick)
     race_flat(bench, pairs.X)
-    race_stream(bench, "in file order", pairs, (16, 64))
-    race_stream(bench, "shuffled", pairs.shuffled(), (32,))
+    race_stream(bench, "in file order", pairs, (32, 64))
+    race_stream(bench, "shuffled", pairs.shuffled(), (32, 64))
