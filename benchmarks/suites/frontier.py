@@ -62,8 +62,9 @@ def draw(axes: Any, title: str, race: dict[str, Any]) -> None:
         )
         axes.plot([100 * quality for _, quality in points], [speed for speed, _ in points], "o-", label=family)
     default = 100 * race["ours"]["quality"], 1 / race["ours"]["seconds"]
-    axes.annotate("default", default, xytext=(-42, -14), textcoords="offset points", arrowprops={"arrowstyle": "-"})
+    axes.annotate("default", default, xytext=(-48, 14), textcoords="offset points", arrowprops={"arrowstyle": "-"})
     axes.set(title=title, xlabel="found, of what brute force finds (%)", ylabel="queries per second", yscale="log")
+    axes.margins(y=0.12)
     axes.grid(alpha=0.3, which="both")
     axes.legend(loc="lower left")
 
