@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 # Modules with no vector loops, which one build serves.
 SCALAR = {
-    "_shared", "arena", "codes", "contexts", "cpu", "key_book", "letor", "pages", "pixels", "records", "row_table",
+    "_shared", "anomaly", "arena", "codes", "contexts", "cpu", "key_book", "letor", "pages", "pixels", "records", "row_table",
     "symbols", "team",
 }  # fmt: skip
 LEVELS = {"baseline": {"unix": [], "msvc": []}}

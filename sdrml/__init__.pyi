@@ -14,6 +14,7 @@ from .memory.dyadic import DyadicMemory as DyadicMemory
 from .memory.sdr_map import SDRMap as SDRMap
 from .memory.sequence import SequenceMemory as SequenceMemory
 from .memory.triadic import TriadicMemory as TriadicMemory
+from .models.anomaly import AnomalyDetector as AnomalyDetector
 from .models.memory_classifier import MemoryClassifier as MemoryClassifier
 from .models.mlp import MLPClassifier as MLPClassifier
 from .models.mlp_regressor import MLPRegressor as MLPRegressor

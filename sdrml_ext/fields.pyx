@@ -25,15 +25,9 @@ from sdrml_ext.simd cimport i32, i64, intp, mix32, prefetch, require, u32, u64
 cdef extern from "fields.h" nogil:
     void write_eight(i32* out, i32 first, i32 n_before, i32 jump)
 
-ctypedef fused real:
-    float
-    double
-
 cdef enum:
-    BLOCK = 256  # rows that are finished together, while their part of `out` is in the cache
     USUAL_LEN = 8  # the default sdr_len, for which a code is written as one vector
     STARTS_PER_MARGIN = 10  # each margin has a tenth of the places where a run can start
-    DAY = 86400  # seconds
     THURSDAY = 3  # the weekday of 1970-01-01, if Monday is 0
     DAYS_IN_400_YEARS = 146097
     ORIGIN = -5 * DAYS_IN_400_YEARS  # a day before the year 1, with the weekday and the season of 1970-01-01
@@ -176,12 +170,6 @@ cdef inline i64 whole_seconds(i64 ticks, i64 ticks_per_second) noexcept nogil:
     if ticks_per_second == 1000000:
         return floor_divide(ticks, 1000000)
     return floor_divide(ticks, 1000) if ticks_per_second == 1000 else ticks
-
-
-# A block of times on the local clock. Days count from ORIGIN, and a missing time has second -1.
-cdef struct Clock:
-    u32 days[BLOCK]
-    i32 seconds[BLOCK]
 
 
 cdef intp read_clock(const i64* ticks, intp tick_step, intp n, i64 ticks_per_second, const i32* zone, intp n_zone_days,

@@ -13,7 +13,7 @@ from sdrml._core.threads import map_chunks
 from sdrml.encoders.column_encoder import BIT_COST, ColumnEncoder
 from sdrml.encoders.columns import Column, kind_of
 from sdrml.encoders.scalar import NumberField, check_run, usual_range
-from sdrml.encoders.times import MISSING, as_times, find_zone, not_a_time
+from sdrml.encoders.times import MISSING, as_times, check_zone, not_a_time
 from sdrml.storage.state import State
 from sdrml_ext import fields
 
@@ -41,11 +41,7 @@ class TimeField:
             raise ValueError(f"parts={parts}, but it must name one or more of {', '.join([*PARTS, TREND])}, each once")
         if TREND in parts[:-1]:
             raise ValueError(f"parts={parts}, but {TREND!r} must come last")
-        if timezone is not None:
-            if not isinstance(timezone, str):
-                raise TypeError(f"timezone must be a name such as 'Europe/Paris', not {timezone!r}")
-            find_zone(timezone)
-        return cls(*check_run(sdr_size, sdr_len), parts, timezone)
+        return cls(*check_run(sdr_size, sdr_len), parts, check_zone(timezone))
 
     @cached_property
     def n_bits(self) -> int:

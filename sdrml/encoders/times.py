@@ -86,7 +86,7 @@ def as_times(column: Column, zone: str | None) -> Times:
         return Times(np.where(np.isnan(seconds), MISSING, seconds).astype(np.int64), 1, zone)
     clock = None if zone is None else find_zone(zone)
     return Times(
-        np.array([_clock_seconds(row, value, clock) for row, value in enumerate(python_values(column))], np.int64)
+        np.array([clock_seconds(row, value, clock) for row, value in enumerate(python_values(column))], np.int64)
     )
 
 
@@ -97,6 +97,14 @@ def find_zone(name: str) -> tzinfo:
         return (datetime.strptime(name, "%z").tzinfo or UTC) if name.startswith(("+", "-")) else ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ValueError(f"there is no time zone {name!r}; give a name like 'Europe/Paris', or '+05:30'") from None
+
+
+def check_zone(timezone: Any) -> str | None:
+    if timezone is not None:
+        if not isinstance(timezone, str):
+            raise TypeError(f"timezone must be a name such as 'Europe/Paris', not {timezone!r}")
+        find_zone(timezone)
+    return timezone
 
 
 def not_a_time(row: int, value: Any) -> RowError:
@@ -117,7 +125,7 @@ def _parsed_in_bulk(column: Column) -> Column:
     return column
 
 
-def _clock_seconds(row: int, value: Any, zone: tzinfo | None) -> int:
+def clock_seconds(row: int, value: Any, zone: tzinfo | None) -> int:
     """The seconds from 1970 to one time, both on the local clock."""
     if is_blank(value):
         return MISSING

@@ -1,3 +1,4 @@
+from .anomaly import AnomalyDetector as AnomalyDetector
 from .memory_classifier import MemoryClassifier as MemoryClassifier
 from .mlp import MLPClassifier as MLPClassifier
 from .mlp_regressor import MLPRegressor as MLPRegressor

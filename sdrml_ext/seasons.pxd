@@ -1,0 +1,95 @@
+"""What a metric did at the same time on earlier days and in earlier weeks.
+
+Time is cut into quarters of an hour, numbered on the local clock. A ring holds a `Visit` for each quarter of the last
+three weeks. A visit bears its quarter's number, so gaps and times that go backwards need no care of their own.
+"""
+
+from libc.math cimport INFINITY, NAN, fabs
+
+from sdrml_ext.simd cimport i64, intp
+
+cdef enum:
+    QUARTER = 900  # seconds
+    DAY_QUARTERS = 96
+    WEEK_QUARTERS = 7 * DAY_QUARTERS
+    N_VISITS = 2048
+    N_PERIODS = 3  # days, or weeks, that are looked back on
+    NO_TIME = -1
+
+cdef struct Visit:
+    double quarter
+    double n_values
+    double mean
+    double peak  # of the novelty
+    double last_row
+
+
+cdef inline const Visit* visit_of(const Visit* visits, i64 quarter) noexcept nogil:
+    cdef const Visit* visit = visits + (quarter & (N_VISITS - 1))
+    return visit if visit.quarter == quarter else NULL
+
+
+cdef inline double least_miss(const Visit* visits, i64 quarter, i64 period, double value) noexcept nogil:
+    """The value minus the nearest of the last periods' means, or infinity if there is none.
+
+    Unlike an average of them, the nearest bears no echo of an incident, and follows a change after one period.
+    """
+    cdef double miss = INFINITY
+    cdef const Visit* visit
+    cdef intp back
+    for back in range(1, N_PERIODS + 1):
+        visit = visit_of(visits, quarter - back * period)
+        if visit != NULL and fabs(value - visit.mean) < fabs(miss):
+            miss = value - visit.mean
+    return miss
+
+
+cdef inline double seasonal_miss(const Visit* visits, i64 quarter, double value, double* errors,
+                                 double largest_error) noexcept nogil:
+    """The miss by day and the miss by week, weighted for the one whose recent `errors` are less; or NaN."""
+    cdef double by_day = least_miss(visits, quarter, DAY_QUARTERS, value)
+    cdef double by_week = least_miss(visits, quarter, WEEK_QUARTERS, value)
+    if by_week == INFINITY:
+        return NAN if by_day == INFINITY else by_day
+    if by_day == INFINITY:
+        return by_week
+    cdef double ratio = errors[1] / errors[0] if errors[0] > 0 else INFINITY
+    errors[0] += (min(fabs(by_day), largest_error) - errors[0]) * (1 / 2048.0)
+    errors[1] += (min(fabs(by_week), largest_error) - errors[1]) * (1 / 2048.0)
+    return by_day + (by_week - by_day) / (1 + (ratio * ratio) * (ratio * ratio))
+
+
+cdef inline double change_in_a_week(const Visit* visits, i64 quarter, double value) noexcept nogil:
+    """The value minus the mean at this time a week ago, or else on the earliest day since; or 0."""
+    cdef const Visit* visit
+    cdef intp days
+    for days in range(7, 0, -1):
+        visit = visit_of(visits, quarter - days * DAY_QUARTERS)
+        if visit != NULL:
+            return value - visit.mean
+    return 0
+
+
+cdef inline double forgotten_peak(const Visit* visits, i64 quarter, i64 oldest_row) noexcept nogil:
+    """The greatest novelty at about this time a day or a week ago, in rows that came before `oldest_row`.
+
+    If rows come quickly, a daily or weekly event is forgotten before it returns. This tells that it is a habit.
+    """
+    cdef double peak = 0
+    cdef const Visit* visit
+    cdef intp shift, period
+    for period in range(2):
+        for shift in range(-1, 2):
+            visit = visit_of(visits, quarter + shift - (WEEK_QUARTERS if period else DAY_QUARTERS))
+            if visit != NULL and visit.last_row < oldest_row:
+                peak = max(peak, visit.peak)
+    return peak
+
+
+cdef inline void record_visit(Visit* visits, i64 quarter, i64 row, double value, double novelty) noexcept nogil:
+    cdef Visit* visit = visits + (quarter & (N_VISITS - 1))
+    if visit.quarter != quarter:
+        visit.quarter, visit.n_values, visit.mean, visit.peak = quarter, 0, 0, 0
+    visit.n_values += 1
+    visit.mean += (value - visit.mean) / visit.n_values
+    visit.peak, visit.last_row = max(visit.peak, novelty), row
