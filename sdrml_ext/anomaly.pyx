@@ -58,17 +58,15 @@ cdef enum:
     WARM_UP = 64  # values that a stream needs before it counts
     SHORTEST_WAIT = 16  # rows between two drawings
 
-cdef double ALARM = 2.8  # the novelty that scores 0.5
+cdef double ALARM = 2.9  # the novelty that scores 0.5
 cdef double TOLERANCE = 4  # places
 cdef double YOUTH = 200  # with this few values known, the tolerance is doubled
-cdef double JUMP_WEIGHT = 0.5  # the other streams weigh 1
+cdef double JUMP_WEIGHT = 0.75  # beside a miss, which shows the same jump; all else weighs 1
+cdef double NARROWING = 0.7  # see `redraw`; it keeps the slow averages of mere noise from raising alarms
+cdef double JUMP_NARROWING = 0.25  # lower, so that a stuck sensor shows
 cdef double USUAL_SPAN = 200  # rows over which the usual novelty is averaged
 cdef double HABIT_MARGIN = 1.5  # how much more novel than last time a habit may be
 cdef double LARGEST = 1e300  # beyond this, sums of values could overflow
-
-def tune(a, t, y, j):  # TEMP
-    global ALARM, TOLERANCE, YOUTH, JUMP_WEIGHT
-    ALARM, TOLERANCE, YOUTH, JUMP_WEIGHT = a, t, y, j
 
 cdef struct Counts:
     i64 n_rows  # that had a value
@@ -211,6 +209,7 @@ cdef class Watcher:
 
     cdef void take_row(self, const double* values, i64 quarter, double threshold, double* scores) noexcept nogil:
         cdef intp metric, n_present = 0
+        cdef double novelty
         for metric in range(self.n_metrics):
             scores[metric] = 0
             n_present += not isnan(values[metric])
@@ -219,10 +218,11 @@ cdef class Watcher:
         for metric in range(self.n_metrics):
             self.novelties[metric] = self.own_novelty(metric, values[metric], quarter)
         if self.n_metrics > 1:
-            self.add_pair_novelties(values, scores)
+            self.write_pair_novelties(values, scores)
         for metric in range(self.n_metrics):
             if not isnan(values[metric]):
-                scores[metric] = self.score(metric, values[metric], quarter, max(self.novelties[metric], scores[metric]))
+                novelty = max(self.novelties[metric], scores[metric])
+                scores[metric] = self.score(metric, values[metric], quarter, novelty)
         self.follow_incident(scores, threshold)
         self.counts.n_rows += 1
 
@@ -234,6 +234,8 @@ cdef class Watcher:
         cdef u16* places = self.waiting_places(index, self.counts.n_rows)
         cdef intp line, position = self.counts.n_rows % self.memory
         cdef double miss = NAN, jump = fabs(value - metric.last_value)
+        # An incident says nothing of whether days or weeks are the better guide.
+        cdef double largest_error = 0 if metric.drift_limit > 0 else metric.high - metric.low
         for line in range(N_LINES):
             if places[line] != NOWHERE:
                 mark_seen(lines + line * LINE_WORDS, places[line])
@@ -241,7 +243,7 @@ cdef class Watcher:
         if not isnan(value):
             metric.last_value = value
             if quarter != NO_TIME:
-                miss = seasonal_miss(visits, quarter, value, metric.seasonal_errors, metric.high - metric.low)
+                miss = seasonal_miss(visits, quarter, value, metric.seasonal_errors, largest_error)
         self.ring(index, VALUE)[position], self.ring(index, MISS)[position] = value, miss
 
         cdef double of_value = self.stream_novelty(metric, VALUE, value, lines, places)
@@ -249,7 +251,7 @@ cdef class Watcher:
         cdef double of_jump = self.stream_novelty(metric, JUMP, jump, lines, places)
         if self.is_settling(index):  # at a new level every phase of a cycle is new, so only the jumps can tell
             return of_jump
-        return of_value + of_miss + JUMP_WEIGHT * of_jump
+        return of_value + of_miss + (of_jump if isnan(miss) else JUMP_WEIGHT * of_jump)
 
     cdef inline double stream_novelty(self, Metric* metric, intp kind, double value, const u64* lines,
                                       u16* places) noexcept nogil:
@@ -272,9 +274,15 @@ cdef class Watcher:
         return novelty
 
     cdef inline void encode(self, intp metric, const double* values, intp n, i32* code) noexcept nogil:
-        write_line(values, 1, n, self.metrics[metric].low, self.metrics[metric].high, CODE_SIZE, 1, 0, code, 1)
+        """For up to BLOCK values. One beyond the bulk counts as its edge, since a pair with a rare value is no news."""
+        cdef double low = self.metrics[metric].low, high = self.metrics[metric].high
+        cdef double usual[BLOCK]
+        cdef intp i
+        for i in range(n):
+            usual[i] = low if values[i] < low else high if values[i] > high else values[i]
+        write_line(<const double*>usual, 1, n, low, high, CODE_SIZE, 1, 0, code, 1)
 
-    cdef void add_pair_novelties(self, const double* values, double* out) noexcept nogil:
+    cdef void write_pair_novelties(self, const double* values, double* out) noexcept nogil:
         """Learn the row whose wait is over. Raise `out` for both metrics of a new pair, if neither is new by itself."""
         cdef intp a, b, pair = 0
         cdef i64 ripe_row = self.counts.n_rows - self.patience - 1
@@ -370,7 +378,7 @@ cdef class Watcher:
                          u16* places) noexcept nogil:
         cdef Metric* metric = self.metrics + index
         cdef i64 first_waiting = self.counts.n_rows - self.patience - 1
-        cdef double least_spread = 1 / LARGEST
+        cdef double narrowing, least_spread = 1 / LARGEST
         cdef intp kind, i, view, n
         cdef u64* lines
         cdef Bulk bulk
@@ -381,7 +389,8 @@ cdef class Watcher:
             if n == 0:
                 continue
             lines = self.lines + (index * N_LINES + kind * N_VIEWS) * LINE_WORDS
-            bulk = redraw(&metric.streams[kind], lines, values, n, least_spread, averages, places)
+            narrowing = JUMP_NARROWING if kind == JUMP else NARROWING
+            bulk = redraw(&metric.streams[kind], lines, values, n, least_spread, narrowing, averages, places)
             if kind == VALUE:  # in the other streams, whatever is far finer than the values is rounding
                 metric.low, metric.high = bulk.low, bulk.high
                 least_spread = max(least_spread, 1e-6 * (bulk.high - bulk.low), 1e-13 * fabs(bulk.centre))
@@ -412,5 +421,5 @@ cdef class Watcher:
                     n_cells += mark_pair(table, codes[a * n_ripe + i], codes[b * n_ripe + i])
                 self.pair_reaches[pair] = 0
                 if n_both >= WARM_UP:
-                    self.pair_reaches[pair] = 2 + for_many_pairs + n_cells / 400.0 + 200 / sqrt(<double>n_both)
+                    self.pair_reaches[pair] = 2 + for_many_pairs + n_cells / 800.0 + 200 / sqrt(<double>n_both)
                 pair += 1

@@ -46,7 +46,10 @@ cdef inline double least_miss(const Visit* visits, i64 quarter, i64 period, doub
 
 cdef inline double seasonal_miss(const Visit* visits, i64 quarter, double value, double* errors,
                                  double largest_error) noexcept nogil:
-    """The miss by day and the miss by week, weighted for the one whose recent `errors` are less; or NaN."""
+    """The miss by day and the miss by week, weighted for the one whose recent `errors` are less; or NaN.
+
+    A miss enters `errors` as at most `largest_error`.
+    """
     cdef double by_day = least_miss(visits, quarter, DAY_QUARTERS, value)
     cdef double by_week = least_miss(visits, quarter, WEEK_QUARTERS, value)
     if by_week == INFINITY:
@@ -71,18 +74,19 @@ cdef inline double change_in_a_week(const Visit* visits, i64 quarter, double val
 
 
 cdef inline double forgotten_peak(const Visit* visits, i64 quarter, i64 oldest_row) noexcept nogil:
-    """The greatest novelty at about this time a day or a week ago, in rows that came before `oldest_row`.
+    """The greatest novelty at about this time of the last days and weeks, in rows that came before `oldest_row`.
 
     If rows come quickly, a daily or weekly event is forgotten before it returns. This tells that it is a habit.
     """
     cdef double peak = 0
     cdef const Visit* visit
-    cdef intp shift, period
-    for period in range(2):
-        for shift in range(-1, 2):
-            visit = visit_of(visits, quarter + shift - (WEEK_QUARTERS if period else DAY_QUARTERS))
-            if visit != NULL and visit.last_row < oldest_row:
-                peak = max(peak, visit.peak)
+    cdef intp back, shift, by_week
+    for by_week in range(2):
+        for back in range(1, N_PERIODS + 1):
+            for shift in range(-1, 2):
+                visit = visit_of(visits, quarter + shift - back * (WEEK_QUARTERS if by_week else DAY_QUARTERS))
+                if visit != NULL and visit.last_row < oldest_row:
+                    peak = max(peak, visit.peak)
     return peak
 
 

@@ -13,7 +13,7 @@ is the number of bits by which a run around it would miss the most similar run:
     value      .................^..    distance 5
 """
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
 from sdrml_ext.simd cimport float_bits, intp, u16, u64
@@ -25,8 +25,9 @@ cdef enum:
     MIDDLE = N_PLACES // 2
     NOWHERE = 0  # the place of a missing value
     FARTHEST = 128  # greater distances count as this
-    SAMPLE_SIZE = 500  # values from which a view's centre and spread are judged
     TAIL_SHARE = 50  # one value in so many, at each end, is left out of the spread
+    LONGEST_TAIL = 10
+    SAMPLE_SIZE = LONGEST_TAIL * TAIL_SHARE  # values from which a view's centre and spread are judged
 
 cdef struct Stream:
     double averages[N_VIEWS]
@@ -38,10 +39,6 @@ cdef struct Bulk:
     double low
     double centre
     double high
-
-
-cdef inline intp span_of(intp view) noexcept nogil:
-    return 1 << 2 * view
 
 
 cdef inline void advance(double* averages, double value) noexcept nogil:
@@ -78,13 +75,15 @@ cdef inline intp distance_to_seen(const u64* line, intp place) noexcept nogil:
 
 
 cdef inline double nth_least(const double* values, intp n, intp rank, double sign) noexcept nogil:
-    """For a small `rank`, counted from 0. With a `sign` of -1 it is the n-th greatest."""
-    cdef double least[SAMPLE_SIZE // TAIL_SHARE + 1]
+    """For a `rank` from 0 to LONGEST_TAIL. With a `sign` of -1 it is the n-th greatest."""
+    cdef double least[LONGEST_TAIL + 1]
     cdef double value
     cdef intp i, j
+    for j in range(LONGEST_TAIL + 1):
+        least[j] = INFINITY
     for i in range(n):
-        value, j = sign * values[i], min(i, rank)
-        if i > rank and value >= least[rank]:
+        value, j = sign * values[i], rank
+        if value >= least[rank]:
             continue
         while j > 0 and least[j - 1] > value:
             least[j] = least[j - 1]
@@ -110,22 +109,23 @@ cdef inline Bulk bulk_of(const double* values, intp step, intp n) noexcept nogil
 
 
 cdef inline Bulk redraw(Stream* stream, u64* lines, const double* values, intp n_values, double least_spread,
-                        double* averages, u16* places) noexcept nogil:
+                        double narrowing, double* averages, u16* places) noexcept nogil:
     """Fit the lines to `values`, and clear them. Returns the bulk of the values, which is never empty.
 
-    values   : (n_values,) IN, oldest first, at least one and none missing
-    averages : (n_values, N_VIEWS) scratch
-    places   : (n_values, N_VIEWS) OUT
+    values    : (n_values,) IN, oldest first, at least one and none missing
+    narrowing : the least spread of each view, as a share of that of the view before
+    averages  : (n_values, N_VIEWS) scratch
+    places    : (n_values, N_VIEWS) OUT
     """
     cdef intp i, view, n_first
-    cdef double spread, value_spread = 0
+    cdef double total, value_spread
     cdef Bulk bulk, value_bulk
     cdef Stream fitted
     for view in range(N_VIEWS):  # an average starts as the mean of its first span
-        n_first, spread = min(span_of(view), n_values), 0
+        n_first, total = min(<intp>1 << 2 * view, n_values), 0
         for i in range(n_first):
-            spread += values[i] - values[0]
-        fitted.averages[view] = values[0] + spread / n_first
+            total += values[i] - values[0]
+        fitted.averages[view] = values[0] + total / n_first
     for i in range(n_values):
         advance(fitted.averages, values[i])
         for view in range(N_VIEWS):
@@ -141,10 +141,12 @@ cdef inline Bulk redraw(Stream* stream, u64* lines, const double* values, intp n
         value_spread = max(value_spread, least_spread)
         value_bulk.high = value_bulk.low + value_spread
     fitted.centres[0], fitted.scales[0], fitted.n_known = value_bulk.centre, 2 / value_spread, n_values
+    least_spread = value_spread
     for view in range(1, N_VIEWS):
+        least_spread *= narrowing
         bulk = bulk_of(averages + view, N_VIEWS, n_values)
         fitted.centres[view] = bulk.centre
-        fitted.scales[view] = 2 / max(bulk.high - bulk.low, value_spread / span_of(view))
+        fitted.scales[view] = 2 / max(bulk.high - bulk.low, least_spread)
 
     for i in range(n_values):
         for view in range(N_VIEWS):
