@@ -235,7 +235,7 @@ cdef class Watcher:
         cdef intp line, position = self.counts.n_rows % self.memory
         cdef double miss = NAN, jump = fabs(value - metric.last_value)
         # An incident says nothing of whether days or weeks are the better guide.
-        cdef double largest_error = 0 if metric.drift_limit > 0 else metric.high - metric.low
+        cdef double spread = 0 if metric.drift_limit > 0 else metric.high - metric.low
         for line in range(N_LINES):
             if places[line] != NOWHERE:
                 mark_seen(lines + line * LINE_WORDS, places[line])
@@ -243,7 +243,7 @@ cdef class Watcher:
         if not isnan(value):
             metric.last_value = value
             if quarter != NO_TIME:
-                miss = seasonal_miss(visits, quarter, value, metric.seasonal_errors, largest_error)
+                miss = seasonal_miss(visits, quarter, value, metric.seasonal_errors, spread)
         self.ring(index, VALUE)[position], self.ring(index, MISS)[position] = value, miss
 
         cdef double of_value = self.stream_novelty(metric, VALUE, value, lines, places)

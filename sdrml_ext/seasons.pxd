@@ -44,11 +44,15 @@ cdef inline double least_miss(const Visit* visits, i64 quarter, i64 period, doub
     return miss
 
 
+cdef inline void average_error(double* mean, double error) noexcept nogil:
+    mean[0] += (min(error * error, 1.0) - mean[0]) * (1 / 2048.0)
+
+
 cdef inline double seasonal_miss(const Visit* visits, i64 quarter, double value, double* errors,
-                                 double largest_error) noexcept nogil:
+                                 double spread) noexcept nogil:
     """The miss by day and the miss by week, weighted for the one whose recent `errors` are less; or NaN.
 
-    A miss enters `errors` as at most `largest_error`.
+    The errors are mean squares, in units of `spread` and at most 1 each. With a spread of 0 they stay as they are.
     """
     cdef double by_day = least_miss(visits, quarter, DAY_QUARTERS, value)
     cdef double by_week = least_miss(visits, quarter, WEEK_QUARTERS, value)
@@ -57,8 +61,9 @@ cdef inline double seasonal_miss(const Visit* visits, i64 quarter, double value,
     if by_day == INFINITY:
         return by_week
     cdef double ratio = errors[1] / errors[0] if errors[0] > 0 else INFINITY
-    errors[0] += (min(fabs(by_day), largest_error) - errors[0]) * (1 / 2048.0)
-    errors[1] += (min(fabs(by_week), largest_error) - errors[1]) * (1 / 2048.0)
+    if spread > 0:
+        average_error(errors, by_day / spread)
+        average_error(errors + 1, by_week / spread)
     return by_day + (by_week - by_day) / (1 + (ratio * ratio) * (ratio * ratio))
 
 

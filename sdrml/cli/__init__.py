@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from sdrml import __version__
-from sdrml.cli import dedup, demo, evaluate, index, info, predict, search, size, train
+from sdrml.cli import dedup, demo, detect, evaluate, index, info, predict, search, size, train
 from sdrml.cli.output import tell
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     demo.demo, train.train, evaluate.evaluate, predict.predict, index.index, search.search, dedup.dedup, size.size,
-    info.info,
+    info.info, detect.detect,
 ):  # fmt: skip
     app.command()(command)
 

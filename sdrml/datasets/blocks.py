@@ -48,6 +48,10 @@ def _whole_lines(source: Source, file: IO[Any]) -> Any:
     if can_look_ahead:
         start = file.tell()
         file.seek(start + BLOCK)
+    elif source.is_live:  # the whole lines that have arrived, or else the next one
+        if isinstance(file, io.BufferedReader) and (n_bytes := file.peek().rfind(b"\n") + 1):
+            return file.read(n_bytes)
+        block = file.read(0)
     else:
         block = file.read(BLOCK)
     rest = file.readline(MAX_ROW)

@@ -41,7 +41,8 @@ class CsvTable(Table):
         self._decimal = options.decimal and check_choice("decimal", options.decimal, (".", ","))
         texts = text_blocks(source, options.encoding)
         start = next(texts, b"")
-        while records.count_lines(start) <= MIN_SAMPLE_ROWS and len(start) < MAX_START and (more := next(texts, b"")):
+        n_awaited = source.head.count(b"\n") - 1 if source.is_live else MIN_SAMPLE_ROWS
+        while records.count_lines(start) <= n_awaited and len(start) < MAX_START and (more := next(texts, b"")):
             start += more
         self.layout = find_layout(self.path, start.decode(), options.header, options.quotes, names)
         self.columns, self.has_words = self.layout.columns, self.layout.has_words

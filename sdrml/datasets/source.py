@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import shutil
 import stat
 import sys
@@ -24,6 +25,8 @@ Paths = StrPath | Sequence[StrPath]
 BLOCK = 1 << 22  # bytes that are read at a time
 HEAD = 1 << 16  # bytes from which the format is told
 GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+# A whole line that is a JSON object, or has a cell that starts with a number.
+LINE_OF_DATA = re.compile(rb'(?:^\W*\{|(?:^|[,;\t|]) *"?[-+]?\.?[0-9]| [-+]?[0-9.]+\r?$).*\n', re.MULTILINE)
 FREELY_UNPACKED, MAX_PACKING = 1 << 28, 500  # past so many bytes, real data has not shrunk by so much
 
 
@@ -114,10 +117,11 @@ def as_samples(path: StrPath, X: np.ndarray, y: np.ndarray | None = None) -> Sam
 class Source:
     """A file, a pipe or `-` for standard input, opened once. Gzip and zstd are unpacked, whatever the name says.
 
-    `head` holds the first bytes, and `file` reads from the very first byte all the same.
+    `head` holds the first bytes, and `file` reads from the very first byte all the same. With `live`, a pipe is never
+    waited on for more than the next line, unless it is packed; `is_live` tells whether that is so.
     """
 
-    def __init__(self, path: StrPath) -> None:
+    def __init__(self, path: StrPath, live: bool = False) -> None:
         self.path = path
         with ExitStack() as opened:
             if os.fspath(path) == "-":
@@ -126,11 +130,12 @@ class Source:
             else:
                 self.file = opened.enter_context(open(path, "rb"))
                 self.is_plain_file = stat.S_ISREG(os.fstat(self.file.fileno()).st_mode)
+            self.is_live = live and not self.is_plain_file
             self._read_head()
             if self.head.startswith((GZIP, ZSTD)):
                 packing = "gzip" if self.head.startswith(GZIP) else "zstd"
                 self.file = opened.enter_context(io.BufferedReader(_Unpacked(path, self.file, packing)))
-                self.is_plain_file = False
+                self.is_plain_file = self.is_live = False
                 self._read_head()
             if self.head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
                 raise ReadError(path, "it is a web page, not data; the download probably failed")
@@ -152,25 +157,35 @@ class Source:
         return copy
 
     def _read_head(self) -> None:
-        self.head = self.file.read(HEAD)
+        self.head = self._first_lines() if self.is_live else self.file.read(HEAD)
         if self.is_plain_file:
             self.file.seek(-len(self.head), os.SEEK_CUR)
         else:
-            self.file = io.BufferedReader(_Resumed(self.head, self.file))
+            self.file = io.BufferedReader(_Resumed(self.head, self.file, self.is_live), HEAD)
+
+    def _first_lines(self) -> bytes:
+        """What has arrived once there is a first line of data."""
+        head = b""
+        while len(head) < HEAD and (more := self.file.read1(HEAD - len(head))):  # type: ignore[attr-defined]
+            head += more
+            if LINE_OF_DATA.search(head, 0, head.rfind(b"\n") + 1):
+                break
+        return head
 
 
 class _Resumed(io.RawIOBase):
     """Bytes that were taken from a stream, and then the rest of that stream. It counts what it has given."""
 
-    def __init__(self, taken: bytes, rest: IO[bytes]) -> None:
-        self._taken, self._rest = io.BytesIO(taken), rest
+    def __init__(self, taken: bytes, rest: Any, is_live: bool = False) -> None:
+        self._taken = io.BytesIO(taken)
+        self._read_rest = rest.readinto1 if is_live else rest.readinto
         self.n_bytes = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        n_bytes = self._taken.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
+        n_bytes = self._taken.readinto(buffer) or self._read_rest(buffer)
         self.n_bytes += n_bytes
         return int(n_bytes)
 

@@ -1,0 +1,1 @@
+"""The parts of `sdrml detect`, which are imported only when it runs."""

@@ -1,0 +1,72 @@
+"""A detector for each series, and the file in which they are kept between runs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdrml._core.checks import RowError, check_fits
+from sdrml.cli.detection.feed import Feed, Rows
+from sdrml.cli.options import given
+from sdrml.cli.output import _is_stream
+from sdrml.encoders.times import check_zone
+from sdrml.models.anomaly import AnomalyDetector
+from sdrml.storage import describe, load, save
+
+
+class Fleet:
+    """The file holds an AnomalyDetector, or with --by a dict of them. Its notes say how the table was read."""
+
+    def __init__(self, path: Path | None, threshold: float | None, day_first: bool | None, zone: str | None) -> None:
+        self._path = path
+        self._detectors: dict[str, AnomalyDetector] = {}
+        self._notes: dict[str, Any] = {}
+        if path and _is_stream(path):
+            raise ValueError(f"--state must name a file that can be read and replaced, not {path}")
+        if path and path.exists():
+            self._load(path)
+        earlier = next(iter(self._detectors.values()), AnomalyDetector())
+        self._threshold = AnomalyDetector(earlier.threshold if threshold is None else threshold).threshold
+        for detector in self._detectors.values():
+            detector.threshold = self._threshold
+        self.day_first = self._notes.get("day_first") if day_first is None else day_first
+        self.timezone = check_zone(zone or earlier.timezone)
+        if self._detectors and self.timezone != earlier.timezone:
+            raise ValueError(f"{path} was learned with --timezone {earlier.timezone or 'not given'}, not {zone}")
+
+    def _load(self, path: Path) -> None:
+        held = load(path)
+        self._notes = describe(path)["notes"]
+        self._detectors = held if isinstance(held, dict) else {"": held}
+        if not all(isinstance(detector, AnomalyDetector) for detector in self._detectors.values()):
+            raise ValueError(f"{path} holds a {type(held).__name__}, not the state of detect; choose another name")
+        if not isinstance(held, dict):
+            self._notes |= given(by=[], value=held.metric_names)
+
+    def match(self, feed: Feed) -> None:
+        """Refuse a table whose columns are not the ones that were learned."""
+        for option, names in ("value", feed.metric_names), ("by", [str(column.key) for column in feed.by]):
+            if (learned := self._notes.setdefault(option, names)) != names:
+                raise ValueError(f"{self._path} was learned with --{option} {learned}, not {names}")
+
+    def update(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The score of each row and metric, and whether it is an alarm."""
+        scores = np.empty(rows.values.shape)
+        for key, positions in rows.series.items():
+            times = None if rows.times is None else rows.times[positions]
+            is_new = key not in self._detectors
+            if is_new:
+                self._detectors[key] = AnomalyDetector(self._threshold, timezone=self.timezone)
+            try:
+                scores[positions] = self._detectors[key].update(rows.values[positions], times, per_metric=True)
+            except RowError as error:
+                raise ValueError(str(rows.batch.error(positions[error.row], f"a cell {error.fault}"))) from None
+            if is_new:
+                n_series = max(len(self._detectors), len(rows.series))
+                check_fits(f"watching {n_series:,} series (--by)", n_series * self._detectors[key].nbytes)
+        return scores, scores >= self._threshold
+
+    def save(self, day_first: bool | None) -> None:
+        if self._path and self._detectors:
+            held = self._detectors if self._notes["by"] else self._detectors[""]
+            save(held, self._path, self._notes | {"day_first": day_first})
