@@ -33,6 +33,7 @@ from sdrml_ext.seasons cimport (
     forgotten_peak,
     record_visit,
     seasonal_miss,
+    shows_weekly_cycle,
 )
 from sdrml_ext.simd cimport flush_subnormals, i32, i64, intp, require, restore_subnormals, u16, u64
 from sdrml_ext.views cimport (
@@ -58,7 +59,7 @@ cdef enum:
     WARM_UP = 64  # values that a stream needs before it counts
     SHORTEST_WAIT = 16  # rows between two drawings
 
-cdef double ALARM = 2.9  # the novelty that scores 0.5
+cdef double ALARM = 2.7  # the novelty that scores 0.5
 cdef double TOLERANCE = 4  # places
 cdef double YOUTH = 200  # with this few values known, the tolerance is doubled
 cdef double JUMP_WEIGHT = 0.75  # beside a miss, which shows the same jump; all else weighs 1
@@ -76,7 +77,11 @@ cdef struct Counts:
 cdef struct Metric:
     Stream streams[N_STREAMS]
     double last_value
+    double last_quarter
+    double rows_waited  # since the last value
+    double usual_wait  # between two values, in quarters if they have times and else in rows
     double seasonal_errors[2]
+    double is_weekly
     double usual_novelty
     double drift  # an average of how far the values are from a week ago
     double drift_limit  # above 0 from an alarm until the drift is back within it
@@ -90,7 +95,7 @@ def layout(intp n_metrics, intp memory, intp patience):
     return {
         "counts": ("int64", (sizeof(Counts) // sizeof(i64),)),
         "metrics": ("float64", (n_metrics, sizeof(Metric) // sizeof(double))),
-        "recent": ("float64", (n_metrics, 2, memory)),
+        "recent": ("float64", (n_metrics, N_STREAMS, memory)),
         "lines": ("uint64", (n_metrics, N_LINES, LINE_WORDS)),
         "waiting": ("uint16", (n_metrics, patience + 1, N_LINES)),
         "visits": ("float64", (n_metrics, N_VISITS, sizeof(Visit) // sizeof(double))),
@@ -135,6 +140,16 @@ def write_quarters(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] z
     return -1
 
 
+cdef inline double jump_to(Metric* metric, double value, i64 quarter) noexcept nogil:
+    """The distance from the last value. It is NaN after a gap, in which the metric may have moved there calmly."""
+    cdef bint has_times = quarter != NO_TIME and metric.last_quarter > 0
+    cdef double wait = fabs(quarter - metric.last_quarter) if has_times else metric.rows_waited
+    cdef double jump = fabs(value - metric.last_value) if wait <= 4 * metric.usual_wait + 1 else NAN
+    metric.usual_wait += (wait - metric.usual_wait) * (1 / 16.0)
+    metric.last_value, metric.last_quarter, metric.rows_waited = value, quarter, 0
+    return jump if metric.streams[VALUE].n_known > 0 else NAN
+
+
 @cython.final
 cdef class Watcher:
     """Works on the arrays of `layout`, and has no state of its own."""
@@ -143,7 +158,7 @@ cdef class Watcher:
     cdef intp n_metrics, memory, patience
     cdef Counts* counts
     cdef Metric* metrics
-    cdef double* recent  # rings of the values and the misses
+    cdef double* recent  # a ring for each stream
     cdef u64* lines
     cdef u16* waiting  # a ring of the places that are not learned yet
     cdef Visit* visits
@@ -198,7 +213,7 @@ cdef class Watcher:
                 restore_subnormals(mode)
 
     cdef inline double* ring(self, intp metric, intp stream) noexcept nogil:
-        return self.recent + (2 * metric + stream) * self.memory
+        return self.recent + (N_STREAMS * metric + stream) * self.memory
 
     cdef inline u16* waiting_places(self, intp metric, i64 row) noexcept nogil:
         return self.waiting + (metric * (self.patience + 1) + row % (self.patience + 1)) * N_LINES
@@ -212,6 +227,7 @@ cdef class Watcher:
         cdef double novelty
         for metric in range(self.n_metrics):
             scores[metric] = 0
+            self.metrics[metric].rows_waited += 1
             n_present += not isnan(values[metric])
         if n_present == 0:
             return
@@ -229,22 +245,21 @@ cdef class Watcher:
     cdef double own_novelty(self, intp index, double value, i64 quarter) noexcept nogil:
         """Learn the row whose wait is over, and move the metric's views on to a new value."""
         cdef Metric* metric = self.metrics + index
-        cdef Visit* visits = self.visits + index * N_VISITS
         cdef u64* lines = self.lines + index * N_LINES * LINE_WORDS
         cdef u16* places = self.waiting_places(index, self.counts.n_rows)
         cdef intp line, position = self.counts.n_rows % self.memory
-        cdef double miss = NAN, jump = fabs(value - metric.last_value)
-        # An incident says nothing of whether days or weeks are the better guide.
-        cdef double spread = 0 if metric.drift_limit > 0 else metric.high - metric.low
+        cdef double miss = NAN, jump = NAN
         for line in range(N_LINES):
             if places[line] != NOWHERE:
                 mark_seen(lines + line * LINE_WORDS, places[line])
             places[line] = NOWHERE
         if not isnan(value):
-            metric.last_value = value
+            jump = jump_to(metric, value, quarter)
             if quarter != NO_TIME:
-                miss = seasonal_miss(visits, quarter, value, metric.seasonal_errors, spread)
-        self.ring(index, VALUE)[position], self.ring(index, MISS)[position] = value, miss
+                miss = self.miss_of(index, value, quarter)
+        self.ring(index, VALUE)[position] = value
+        self.ring(index, MISS)[position] = miss
+        self.ring(index, JUMP)[position] = jump
 
         cdef double of_value = self.stream_novelty(metric, VALUE, value, lines, places)
         cdef double of_miss = self.stream_novelty(metric, MISS, miss, lines, places)
@@ -252,6 +267,26 @@ cdef class Watcher:
         if self.is_settling(index):  # at a new level every phase of a cycle is new, so only the jumps can tell
             return of_jump
         return of_value + of_miss + (of_jump if isnan(miss) else JUMP_WEIGHT * of_jump)
+
+    cdef inline double miss_of(self, intp index, double value, i64 quarter) noexcept nogil:
+        """Misses that only show the guide to be wrong are not kept, since beside them nothing would stand out."""
+        cdef Metric* metric = self.metrics + index
+        cdef double* misses = self.ring(index, MISS)
+        cdef double spread = metric.high - metric.low
+        cdef intp position
+        if not metric.is_weekly and shows_weekly_cycle(metric.seasonal_errors):
+            metric.is_weekly = True
+            for position in range(self.memory):
+                if fabs(misses[position]) > spread / 4:  # as on the first weekend
+                    misses[position] = NAN
+            self.draw_soon()
+        if metric.drift_limit > 0:  # an incident says nothing of whether days or weeks are the better guide
+            spread = 0
+        cdef double miss = seasonal_miss(self.visits + index * N_VISITS, quarter, value, metric.seasonal_errors, spread)
+        return NAN if self.is_settling(index) and fabs(miss) > 8 * metric.drift_limit else miss
+
+    cdef inline void draw_soon(self) noexcept nogil:
+        self.counts.next_drawing = min(self.counts.next_drawing, self.counts.n_rows + 2 * WARM_UP)
 
     cdef inline double stream_novelty(self, Metric* metric, intp kind, double value, const u64* lines,
                                       u16* places) noexcept nogil:
@@ -269,8 +304,8 @@ cdef class Watcher:
             if was_seen(line, place) or stream.n_known < WARM_UP:
                 continue
             novelty += log1p(distance_to_seen(line, place) / (TOLERANCE * (1 + YOUTH / stream.n_known)))
-            if is_at_an_end(place):  # as after a flat start: the line is far too fine, and must soon be drawn again
-                self.counts.next_drawing = min(self.counts.next_drawing, self.counts.n_rows + 4 * SHORTEST_WAIT)
+            if is_at_an_end(place):  # as after a flat start: the line is far too fine
+                self.draw_soon()
         return novelty
 
     cdef inline void encode(self, intp metric, const double* values, intp n, i32* code) noexcept nogil:
@@ -361,18 +396,14 @@ cdef class Watcher:
 
     cdef intp recall(self, intp metric, intp kind, intp n_kept, double* values, i64* rows) noexcept nogil:
         """Write the values of a stream that are remembered and not missing, and their rows. Returns how many."""
-        cdef const double* ring = self.ring(metric, MISS if kind == MISS else VALUE)
+        cdef const double* ring = self.ring(metric, kind)
         cdef i64 row, first_row = self.counts.n_rows - n_kept
-        cdef intp i, n = 0, position = first_row % self.memory
+        cdef intp n = 0, position = first_row % self.memory
         for row in range(first_row, self.counts.n_rows):
             values[n], rows[n] = ring[position], row
             n += not isnan(ring[position])
             position = position + 1 if position + 1 < self.memory else 0
-        if kind != JUMP or n == 0:
-            return n
-        for i in range(n - 1):
-            values[i], rows[i] = fabs(values[i + 1] - values[i]), rows[i + 1]
-        return n - 1
+        return n
 
     cdef void draw_lines(self, intp index, intp n_kept, double* values, i64* rows, double* averages,
                          u16* places) noexcept nogil:

@@ -50,9 +50,9 @@ cdef inline void average_error(double* mean, double error) noexcept nogil:
 
 cdef inline double seasonal_miss(const Visit* visits, i64 quarter, double value, double* errors,
                                  double spread) noexcept nogil:
-    """The miss by day and the miss by week, weighted for the one whose recent `errors` are less; or NaN.
+    """The lesser of the misses by day and by week, or as far as weeks have had smaller `errors`, that by week; or NaN.
 
-    The errors are mean squares, in units of `spread` and at most 1 each. With a spread of 0 they stay as they are.
+    The errors are mean squares, in units of `spread` and at most 1 each. With a spread of 0 they play no part.
     """
     cdef double by_day = least_miss(visits, quarter, DAY_QUARTERS, value)
     cdef double by_week = least_miss(visits, quarter, WEEK_QUARTERS, value)
@@ -61,10 +61,17 @@ cdef inline double seasonal_miss(const Visit* visits, i64 quarter, double value,
     if by_day == INFINITY:
         return by_week
     cdef double ratio = errors[1] / errors[0] if errors[0] > 0 else INFINITY
-    if spread > 0:
-        average_error(errors, by_day / spread)
-        average_error(errors + 1, by_week / spread)
-    return by_day + (by_week - by_day) / (1 + (ratio * ratio) * (ratio * ratio))
+    cdef double least = by_day if fabs(by_day) < fabs(by_week) else by_week
+    if not spread > 0:
+        return least
+    average_error(errors, by_day / spread)
+    average_error(errors + 1, by_week / spread)
+    return least + (by_week - least) / (1 + (ratio * ratio) * (ratio * ratio))
+
+
+cdef inline bint shows_weekly_cycle(const double* errors) noexcept nogil:
+    """Whether the misses by day have been large, and far larger than those by week."""
+    return errors[0] > 0.005 and errors[0] > 4 * errors[1]
 
 
 cdef inline double change_in_a_week(const Visit* visits, i64 quarter, double value) noexcept nogil:

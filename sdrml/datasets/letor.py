@@ -19,6 +19,7 @@ from sdrml_ext.letor import LineError, parse
 DENSE_WIDTH, DENSE_SHARE = 1024, 0.1  # X is sparse only if it is wider than this, and emptier than this
 VALUE_BYTES = 8  # with its index
 LABEL, PAIR = re.compile(r"[-+0-9.eE]+|[A-Za-z]+"), re.compile(r"(qid|[0-9]+):[^:]+")
+DATE_AND_TIME = re.compile(r"[0-9]+[-.][0-9]+[-.][0-9]+ +[0-9]+:")  # a table's first cell, which looks like both
 DOC_ID = re.compile(rb"#\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
 
 
@@ -66,7 +67,7 @@ def is_letor(start: str) -> bool:
     for words in itertools.islice(filter(None, lines), 5):
         pairs = words[1:-1] if len(words) > 20 else words[1:]  # the last of a long line may be cut off
         if pairs and LABEL.fullmatch(words[0]) and all(map(PAIR.fullmatch, pairs[:20])):
-            return True
+            return not DATE_AND_TIME.match(" ".join(words))
     return False
 
 

@@ -1,0 +1,61 @@
+import csv
+
+import pytest
+
+from sdrml.datasets import open_table
+from sdrml.datasets.dates import DateReader
+
+
+@pytest.fixture
+def read(tmp_path):
+    def dates_of(*cells, **settings):
+        with open(tmp_path / "dates.csv", "w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("when", "n"), *((cell, 1) for cell in cells)])
+        with open_table(tmp_path / "dates.csv", header=True) as table:
+            return DateReader(table.columns[0], **settings).read(next(table.batches())).astype(str).tolist()
+
+    return dates_of
+
+
+SPELLINGS = """
+2024-01-31 18:30:00 | 2024-01-31T18:30 | 2024-01-31T18:30:00.123456789 | 2024-01-31T18:30:00Z | 2024-01-31 18:30:00,250
+2024-01-31T18:30:00+05:30 | 2024-01-31 18:30:00-08 | 2024-01-31 18:30:00 UTC | 2024-01-31 18:30:00 +0100 CET
+2024/01/31 18:30 | 2024.1.31 18:30 | 31/01/2024 18:30 | 31.01.2024 18:30:00 | 31-01-2024 18:30 | 31.01.24 18:30
+1/31/2024 6:30 PM | 1/31/24 6:30pm | 1/31/2024, 6:30:00\u202fPM | Jan 31, 2024 6:30 p.m. | January 31st, 2024 at 18:30
+31 Jan 2024 18:30 | 31-JAN-24 18:30 | 2024-Jan-31 18:30 | Wed, 31 Jan 2024 18:30:00 GMT | 31/Jan/2024:18:30:00 +0000
+Wed Jan 31 18:30:00 UTC 2024 | Wed Jan 31 18:30:00 2024 | 20240131T183000Z | 20240131183000 | 202401311830
+1706725800 | 1706725800.5 | 1706725800000 | 1706725800000000 | 1706725800000000000 | 1.7067258e9
+"""
+
+
+@pytest.mark.parametrize("cell", SPELLINGS.strip().replace("\n", " | ").split(" | "))
+def test_a_spelling(cell, read):
+    assert read(cell, "", "NA") == ["2024-01-31T18:30:00", "NaT", "NaT"]
+
+
+def test_dates_alone_and_the_hours_of_twelve(read):
+    assert set(read("2024-01-31", "20240131", "31 January 2024", "1/31/2024 12:00 AM")) == {"2024-01-31T00:00:00"}
+    assert read("1/31/2024 12:05 PM") == ["2024-01-31T12:05:00"]
+
+
+def test_the_order_of_day_and_month(read):
+    assert read("01/02/2024", "13/02/2024")[0] == read("01/02/2024", day_first=True)[0] == "2024-02-01T00:00:00"
+    assert read("01/02/2024", "01/13/2024")[0] == read("01/02/2024", day_first=False)[0] == "2024-01-02T00:00:00"
+    assert read("02/02/2024") == ["2024-02-02T00:00:00"]
+    with pytest.raises(ValueError, match=r"line 3: .* '01/02/2024', which is ambiguous"):
+        read("01/01/2024", "01/02/2024")
+    with pytest.raises(ValueError, match=r"line 3: .* '01/13/2024', but its dates are read with the day first"):
+        read("13/01/2024", "01/13/2024")
+
+
+def test_instants_are_read_on_the_clock_of_a_zone(read):
+    cells = "2024-07-01T10:00Z", "2024-07-01 03:00-07:00", "1719828000", "2024-07-01 12:00"
+    assert set(read(*cells, timezone="Europe/Paris")) == {"2024-07-01T12:00:00"}
+
+
+@pytest.mark.parametrize(
+    "cell", ["soon", "2024-02-30", "13/13/2024", "2024-01-31 25:00", "1/31/2024 13:00 PM", "24-01-31", "18:30", "1e99"]
+)
+def test_what_is_no_date_is_named(cell, read):
+    with pytest.raises(ValueError, match=f"line 3: column 1 .when. has '{cell}', which is not a date"):
+        read("2024-01-31", cell)
