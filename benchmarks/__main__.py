@@ -32,7 +32,7 @@ SUITES = [
     "commands",
     "sharded",
 ]
-SUITES += ["sweep", "code_memories", "toolbox"]
+SUITES += ["sweep", "code_memories", "toolbox", "anomalies"]
 SUITES += ["frontier", "shapes", "avx2", "calls"]
 
 

@@ -15,7 +15,9 @@ from sdrml.datasets.table import Batch
 from sdrml.datasets.values import as_text
 
 DAY = 86_400  # seconds
-FIRST_SECOND, LAST_SECOND = (np.datetime64(time, "s").astype(np.int64) for time in ("0001-01-01", "9999-12-31T23:59:59"))
+FIRST_SECOND, LAST_SECOND = (
+    np.datetime64(time, "s").astype(np.int64) for time in ("0001-01-01", "9999-12-31T23:59:59")
+)
 MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {name[:n]: month for month, name in enumerate(MONTHS.split(), 1) for n in range(3, len(name) + 1)}
 WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
@@ -53,7 +55,9 @@ class DateReader:
         with suppress(pa.ArrowInvalid):  # the usual case: ISO 8601 with no offset
             return np.asarray(written.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)).astype("M8[s]")
         text = pc.utf8_lower(written).fill_null("")
-        text = pc.replace_substring_regex(text, COMPACT + r"[t_ ]?([0-2]\d)([0-5]\d)([0-5]\d)($|\D)", r"\1-\2-\3 \4:\5:\6\7")
+        text = pc.replace_substring_regex(
+            text, COMPACT + r"[t_ ]?([0-2]\d)([0-5]\d)([0-5]\d)($|\D)", r"\1-\2-\3 \4:\5:\6\7"
+        )
         text = pc.replace_substring_regex(text, COMPACT + r"[t_ ]?([0-2]\d)([0-5]\d)$", r"\1-\2-\3 \4:\5")
         text = pc.replace_substring_regex(text, COMPACT + r"($|[t ])", r"\1-\2-\3\4")
         is_number = pc.match_substring_regex(text, NUMBER)

@@ -19,4 +19,6 @@ def scores(detector):
     return copy.deepcopy(detector).update(QUESTIONS[:, :3] * 1.5, times, per_metric=True)
 
 
-KINDS = {"AnomalyDetector": Kind(lambda: sdrml.AnomalyDetector(memory=256, timezone="Asia/Tokyo"), watch, scores, False)}
+KINDS = {
+    "AnomalyDetector": Kind(lambda: sdrml.AnomalyDetector(memory=256, timezone="Asia/Tokyo"), watch, scores, False)
+}

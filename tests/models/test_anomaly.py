@@ -1,5 +1,7 @@
 import pickle
+import runpy
 from datetime import UTC, datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import anomaly_twin
@@ -33,7 +35,7 @@ def office(times, rng):
 def alarms(values, times=None, after=3000, **settings):
     detector = AnomalyDetector(**settings)
     scores = detector.update(values, times)
-    assert scores.shape == (len(values),) and 0 <= scores.min() and scores.max() < 1
+    assert scores.shape == (len(values),) and scores.min() >= 0 and scores.max() < 1
     return [row for row in np.flatnonzero(scores >= detector.threshold).tolist() if row >= after]
 
 
@@ -313,3 +315,9 @@ def test_any_bytes_in_the_learned_arrays_are_safe(rng):
             array.view(np.uint8)[:] = rng.integers(0, 256, array.view(np.uint8).shape)
     detector.__setstate__(record)
     assert detector.update(rng.random((600, 3)), clock(600)).shape == (600,)
+
+
+def test_the_example_finds_each_event_in_real_data(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "taxi_anomalies.py"))
+    lines = capsys.readouterr().out.splitlines()
+    assert len({line.split("near ")[1] for line in lines if "near " in line}) == 5 and len(lines) < 15
