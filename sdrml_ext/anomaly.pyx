@@ -118,6 +118,16 @@ def first_too_large(const double[:, ::1] values):
     return -1
 
 
+cdef inline i64 quarter_at(const Clock* clock, intp i) noexcept nogil:
+    return <i64>clock.days[i] * DAY_QUARTERS + clock.seconds[i] // QUARTER if clock.seconds[i] >= 0 else <i64>NO_TIME
+
+
+def quarter_of(i64 seconds):
+    """What `write_quarters` gives for one time on the local clock, or None if it is out of bounds."""
+    cdef Clock clock
+    return quarter_at(&clock, 0) if read_clock(&seconds, 1, 1, 1, NULL, 0, 0, &clock) < 0 else None
+
+
 def write_quarters(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] zone, i64 zone_first_day, i64[::1] out):
     """Number the quarter of an hour of each time. The arguments and the result are those of `fields.write_times`."""
     require(out.shape[0] == ticks.shape[0], "out must have an entry per time")
@@ -132,10 +142,7 @@ def write_quarters(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] z
         if bad >= 0:
             return row + bad
         for i in range(n):
-            if clock.seconds[i] < 0:
-                out[row + i] = NO_TIME
-            else:
-                out[row + i] = <i64>clock.days[i] * DAY_QUARTERS + clock.seconds[i] // QUARTER
+            out[row + i] = quarter_at(&clock, i)
         row += n
     return -1
 
@@ -211,6 +218,18 @@ cdef class Watcher:
                     self.take_row(&values[row, 0], quarters[row] if has_times else NO_TIME, threshold, &out[row, 0])
                     row += 1
                 restore_subnormals(mode)
+
+    def update_one(self, double value, quarter, double threshold):
+        """The score of a single metric's next value. It spares the cost of passing arrays."""
+        require(self.n_metrics == 1, "there must be a single metric")
+        cdef i64 number = NO_TIME if quarter is None else quarter
+        cdef double score
+        if self.counts.n_rows >= self.counts.next_drawing:
+            self.draw()
+        cdef unsigned mode = flush_subnormals()
+        self.take_row(&value, number, threshold, &score)
+        restore_subnormals(mode)
+        return score
 
     cdef inline double* ring(self, intp metric, intp stream) noexcept nogil:
         return self.recent + (N_STREAMS * metric + stream) * self.memory

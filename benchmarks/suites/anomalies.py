@@ -19,6 +19,7 @@ from sdrml import AnomalyDetector
 
 PEER = "river's HalfSpaceTrees"
 THRESHOLDS, MEMORIES, PATIENCES = np.arange(0.35, 0.66, 0.025), (2048, 4096, 8192, 16384), (8, 16, 24, 48)
+N_SPLITS = 200
 DEFAULT = AnomalyDetector().threshold
 
 
@@ -38,16 +39,19 @@ def peaks_only(scores: np.ndarray, n_rows: int) -> np.ndarray:
     return np.where(scores > pd.Series(scores).shift().rolling(n_rows, 1).max().to_numpy(), scores, 0)
 
 
-def cross_validated(series: list[Series], grid: list[tuple[float, int, int]]) -> float:
-    """Score each series with the threshold, memory and patience that are best on all the others."""
+def cross_validated(series: list[Series], grid: list[tuple[float, int, int]]) -> np.ndarray:
+    """For random splits, score each half of the series with the threshold, memory and patience that suit the other."""
     gains = np.empty((len(grid), len(series)))
     for row, (threshold, memory, patience) in enumerate(grid):
         for column, one in enumerate(series):
             scores = AnomalyDetector(threshold, memory=memory, patience=patience).update(one.values, one.times)
             levels, worth = alarm_gains(one, scores)
             gains[row, column] = worth[levels >= threshold].sum()
-    chosen = (gains.sum(axis=1, keepdims=True) - gains).argmax(axis=0)
-    return float(50 * gains[chosen, np.arange(len(series))].sum() / sum(len(one.windows) for one in series))
+    totals = np.zeros(N_SPLITS)
+    for split in range(N_SPLITS):
+        halves = [gains[:, half].sum(axis=1) for half in np.array_split(rng.permutation(len(series)), 2)]
+        totals[split] = halves[0][halves[1].argmax()] + halves[1][halves[0].argmax()]
+    return 50 * totals / sum(len(one.windows) for one in series)
 
 
 def nab(bench: Bench, series: list[Series]) -> None:
@@ -67,7 +71,9 @@ def nab(bench: Bench, series: list[Series]) -> None:
     bench.at_least("NAB at the best single threshold", best, 78, ".1f")
     bench.at_least("NAB at the default threshold", nab_score(series, detect(), DEFAULT), best - 3, ".1f")
     grid = list(itertools.product(THRESHOLDS.tolist(), MEMORIES, PATIENCES))[:: 50 if bench.quick else 1]
-    bench.at_least("NAB, cross-validated by leaving out each series", cross_validated(series, grid), 75, ".1f")
+    held_out = cross_validated(series, grid)
+    bench.at_least("NAB, cross-validated on halves of the series", held_out.mean(), 75, ".1f")
+    bench.figure("The same, standard deviation over the splits", f"{held_out.std():.1f}")
     untimed = [AnomalyDetector().update(one.values) for one in series]
     bench.figure("NAB at the default threshold, with no timestamps", f"{nab_score(series, untimed, DEFAULT):.1f}")
 

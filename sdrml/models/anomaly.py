@@ -10,7 +10,7 @@ from sdrml._core.checks import check_int, check_real
 from sdrml._core.shared import reads, writes
 from sdrml._core.threads import slices
 from sdrml.encoders.times import check_zone
-from sdrml.models.readings import ONE_TIME, as_quarters, as_readings
+from sdrml.models.readings import ONE_TIME, as_quarter, as_quarters, as_readings, is_one_number
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
 from sdrml_ext.anomaly import Watcher, layout
@@ -170,6 +170,11 @@ class AnomalyDetector(Persistent):
         >>> (scores >= detector.threshold).tolist()
         [[False, True]]
         """
+        is_one_row = timestamps is None or isinstance(timestamps, ONE_TIME)
+        if is_one_row and self._watcher is not None and self._n_metrics == 1 and is_one_number(values):
+            quarter = None if timestamps is None else as_quarter(timestamps, self._timezone)
+            return np.array(self._watcher.update_one(values, quarter, self._threshold), ndmin=2 if per_metric else 1)
+
         quarters = None if timestamps is None else as_quarters(timestamps, self._timezone)
         flat_is_one_row = self._n_metrics > 1 or (self._n_metrics == 0 and isinstance(timestamps, ONE_TIME))
         readings, names = as_readings(values, flat_is_one_row)

@@ -6,21 +6,24 @@ from typing import Any
 import numpy as np
 
 from sdrml._core.checks import RowError
-from sdrml.encoders.columns import ONE_COLUMN, ONE_ROW, Column, as_table
+from sdrml.encoders.columns import ONE_COLUMN, ONE_ROW, as_table
 from sdrml.encoders.scalar import LARGEST, as_numbers
-from sdrml.encoders.times import Times, as_times, clock_seconds, find_zone, not_a_time
-from sdrml_ext.anomaly import first_too_large, write_quarters
+from sdrml.encoders.times import as_times, clock_seconds, find_zone, not_a_time
+from sdrml_ext.anomaly import first_too_large, quarter_of, write_quarters
 
 ONE_TIME = (date, str, int, float, np.generic)
+
+
+def is_one_number(values: Any) -> bool:
+    """Whether it is a plain number that needs no further check."""
+    return isinstance(values, (float, int)) and -LARGEST <= values <= LARGEST
 
 
 def as_readings(values: Any, flat_is_one_row: bool) -> tuple[np.ndarray, list[str] | None]:
     """A float64 table with a column per metric and NaN where a value is missing, and the metrics' names if any."""
     names = None
-    if isinstance(values, float):
-        readings = np.array(values, ndmin=2)
-    elif type(values) is np.ndarray and values.dtype.kind in "iuf" and values.ndim in (1, 2) and values.size:
-        readings = np.require(values, np.float64, "CA")
+    if type(values) is np.ndarray and values.dtype.kind in "iuf" and values.ndim in (1, 2) and values.size:
+        readings = np.require(values, np.float64, ["C", "A"])
         if values.ndim == 1:
             readings = readings.reshape(ONE_ROW if flat_is_one_row else ONE_COLUMN)
     else:
@@ -38,19 +41,27 @@ def as_readings(values: Any, flat_is_one_row: bool) -> tuple[np.ndarray, list[st
     return readings, names
 
 
-def as_quarters(timestamps: Any, zone: str | None) -> np.ndarray:
-    """The number of each time's quarter of an hour, on the local clock."""
-    column: Column
+def as_quarter(timestamp: Any, zone: str | None) -> int:
+    """The number of one time's quarter of an hour, on the local clock."""
     try:
-        if isinstance(timestamps, ONE_TIME):
-            column = [timestamps]
-            times = Times(np.array([clock_seconds(0, timestamps, None if zone is None else find_zone(zone))]))
-        else:
-            column, *others = as_table(timestamps, ONE_COLUMN).columns
-            if others:
-                raise ValueError(f"timestamps has {1 + len(others)} columns, but it must have one")
-            times = as_times(column, zone)
-        quarters = np.empty(len(column), np.int64)
+        quarter = quarter_of(clock_seconds(0, timestamp, None if zone is None else find_zone(zone)))
+        if quarter is None:
+            raise not_a_time(0, timestamp)
+    except RowError as error:
+        raise RowError("timestamps", 0, error.fault) from None
+    return quarter
+
+
+def as_quarters(timestamps: Any, zone: str | None) -> np.ndarray:
+    """`as_quarter` for a column of times, or for a single one."""
+    if isinstance(timestamps, ONE_TIME):
+        return np.array([as_quarter(timestamps, zone)])
+    column, *others = as_table(timestamps, ONE_COLUMN).columns
+    if others:
+        raise ValueError(f"timestamps has {1 + len(others)} columns, but it must have one")
+    quarters = np.empty(len(column), np.int64)
+    try:
+        times = as_times(column, zone)
         if (row := write_quarters(times.ticks, times.ticks_per_second, *times.offsets(), quarters)) >= 0:
             raise not_a_time(row, np.asarray(column[row : row + 1]).astype(str).item())
     except RowError as error:

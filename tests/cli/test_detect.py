@@ -111,6 +111,8 @@ def test_mistakes_are_named_and_leave_the_state_alone(cli, metrics):
         file.write("2024-03-01 00:00:00,web,high,1\n")
     assert "line 4002: column 3 (cpu) has 'high'" in cli(f"{DETECT} --state state.sdrml", 1)
     assert Path("state.sdrml").read_bytes() == before
+    metrics[::-1].to_csv("metrics.csv")
+    assert "line 2: the newest rows come first" in cli(f"{DETECT} --by host", 1)
 
 
 def test_plain_columns_need_no_options_and_text_stays_text(cli):

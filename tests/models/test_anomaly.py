@@ -240,7 +240,7 @@ def test_it_says_which_metrics_were_unusual(rng):
     detector = AnomalyDetector()
     scores = detector.update(frame, times, per_metric=True)
     assert detector.metric_names == ["cpu", "disk", "net"]
-    assert (np.argwhere(scores[3000:] >= 0.5) + [3000, 0]).tolist() == [[4000, 1], [5000, 0], [5000, 2]]
+    assert np.add(np.argwhere(scores[3000:] >= 0.5), [3000, 0]).tolist() == [[4000, 1], [5000, 0], [5000, 2]]
     np.testing.assert_array_equal(AnomalyDetector().update(frame, times), scores.max(axis=1))
 
 

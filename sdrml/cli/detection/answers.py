@@ -1,7 +1,7 @@
 """Write rows back with their scores, a batch at a time."""
 
 import json
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +53,7 @@ def _csv_column(cells: pa.Array) -> pa.Array:
         return pa.array([_csv_cell(json.dumps(cell, default=str)) for cell in cells.to_pylist()], pa.string())
     text = cells.cast(pa.string()).fill_null("")
     needs_care = pc.match_substring_regex(text, NEEDS_CARE)
-    tidied: Any = [_csv_cell(cell) for cell in text.filter(needs_care).to_pylist()]
+    tidied = [_csv_cell(cell) for cell in text.filter(needs_care).to_pylist()]
     return pc.replace_with_mask(text, needs_care, pa.array(tidied)) if tidied else text
 
 

@@ -13,6 +13,8 @@ from sdrml.encoders.times import check_zone
 from sdrml.models.anomaly import AnomalyDetector
 from sdrml.storage import describe, load, save
 
+MIN_BACKWARD_STEPS = 10
+
 
 class Fleet:
     """The file holds an AnomalyDetector, or with --by a dict of them. Its notes say how the table was read."""
@@ -55,6 +57,8 @@ class Fleet:
         for key, positions in rows.series.items():
             times = None if rows.times is None else rows.times[positions]
             is_new = key not in self._detectors
+            if is_new and times is not None and _runs_backwards(times):
+                raise rows.batch.error(positions[0], "the newest rows come first; sort them by time, oldest first")
             if is_new:
                 self._detectors[key] = AnomalyDetector(self._threshold, timezone=self.timezone)
             try:
@@ -70,3 +74,9 @@ class Fleet:
         if self._path and self._detectors:
             held = self._detectors if self._notes["by"] else self._detectors[""]
             save(held, self._path, self._notes | {"day_first": day_first})
+
+
+def _runs_backwards(times: np.ndarray) -> bool:
+    """Whether nearly all steps go back in time, as in many exports. Rows that are merely untidy go both ways."""
+    n_back, n_forward = (times[1:] < times[:-1]).sum(), (times[1:] > times[:-1]).sum()
+    return bool(n_back >= MIN_BACKWARD_STEPS * max(n_forward, 1))
