@@ -2,14 +2,13 @@
 
 import functools
 import re
-from contextlib import suppress
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sdrml._core.spellings import MISSING
+from sdrml._core.spellings import MISSING, as_timestamps
 from sdrml.datasets.cells import Column
 from sdrml.datasets.table import Batch
 from sdrml.datasets.values import as_text
@@ -52,8 +51,8 @@ class DateReader:
         After an UnknownOrderError the batch may be read again, once a later one has set `day_first`.
         """
         written = as_text(batch, self.column)
-        with suppress(pa.ArrowInvalid):  # the usual case: ISO 8601 with no offset
-            return np.asarray(written.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)).astype("M8[s]")
+        if (times := as_timestamps(written)) is not None:  # the usual case: ISO 8601 with no offset
+            return np.asarray(times.to_numpy(zero_copy_only=False)).astype("M8[s]")
         text = pc.utf8_lower(written).fill_null("")
         text = pc.replace_substring_regex(
             text, COMPACT + r"[t_ ]?([0-2]\d)([0-5]\d)([0-5]\d)($|\D)", r"\1-\2-\3 \4:\5:\6\7"
