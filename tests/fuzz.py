@@ -88,7 +88,9 @@ def try_one(target, path, rng):
             return
         loaded = sdrml.load(path, mmap=rng.random() < 0.5)
         with suppress(Exception):  # a forged object may refuse to answer in any way, but not crash or hang
-            KINDS[type(loaded := loaded).__name__].answer(loaded)
+            kind = KINDS[type(loaded).__name__]
+            kind.answer(loaded)
+            kind.answer_after_more(loaded)
 
 
 class TookTooLong(BaseException):
