@@ -23,6 +23,8 @@ cdef enum:
     FEW_WEIGHTS = 512
     FAR_AHEAD = 12  # AHEAD, for samples that take only a few nanoseconds
 
+cdef float LEAST_LEAD = 1e-4  # by which the right class must win, in units of the learning rate
+
 # A perceptron's two tables, each of n_features + 1 rows of `width` columns.
 cdef struct Learner:
     float* weights
@@ -165,6 +167,7 @@ cdef class Samples:
                    i64 n_seen):
         """On a mistake, add the input to the right class and take it from the predicted one. Counts the right ones.
 
+        A tie is a mistake, and so is a lead that rounding could undo: see LEAST_LEAD.
         The last row of weights is the bias. `lag` sums each change times the samples seen before it,
         so the mean of the weights over time is weights - lag / samples.
         """
@@ -182,6 +185,7 @@ cdef class Samples:
                 for i in range(order.shape[0]):
                     x, label = self.read(order, i), self.labels[order[i]]
                     score(scores, x, learner.weights, n_features, width)
+                    scores[label] -= LEAST_LEAD * rate
                     guess = best_class(scores, self.n_classes)
                     n_right += guess == label
                     if guess != label:
@@ -195,7 +199,7 @@ cdef class Samples:
         cdef intp i, c, label, guess, n_right = 0, n = learner.n_features, room = (n + LANES - 1) // LANES * LANES
         cdef const float* biases = learner.weights + n * learner.width
         cdef const float* x
-        cdef float value, best, step
+        cdef float value, best, step, lead = LEAST_LEAD * rate
         for c in range(self.n_classes):
             pad_class(by_class + c * room, learner, c)
         for i in range(order.shape[0]):
@@ -203,9 +207,9 @@ cdef class Samples:
                 self.rows.fetch(order[i + FAR_AHEAD])
                 prefetch(&self.labels[order[i + FAR_AHEAD]])
             x, label = dense_row(self.rows, order[i], scratch), self.labels[order[i]]
-            guess, best = 0, biases[0] + padded_dot(x, by_class, n)
+            guess, best = 0, biases[0] + padded_dot(x, by_class, n) - lead * (label == 0)
             for c in range(1, self.n_classes):
-                value = biases[c] + padded_dot(x, by_class + c * room, n)
+                value = biases[c] + padded_dot(x, by_class + c * room, n) - lead * (label == c)
                 guess += (c - guess) * (value > best)  # not a branch, which could not be predicted
                 best = max(best, value)
             if guess == label:

@@ -164,7 +164,7 @@ def test_one_layer_rules(rng, n_classes):
     X, y = (rng.random((60, 21)) < 0.3) * 1.0, np.arange(60) % n_classes
     with_bias, weights, history, soft = np.c_[X, np.ones(60)], np.zeros((22, n_classes)), [], np.zeros((21, n_classes))
     for x, label in zip(with_bias, y, strict=True):
-        guess = np.argmax(x @ weights)
+        guess = np.argmax(x @ weights - 0.01 * np.eye(n_classes)[label])  # a tie is a mistake
         weights[:, label] += 0.5 * x
         weights[:, guess] -= 0.5 * x
         history.append(weights.copy())

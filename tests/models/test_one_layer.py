@@ -68,3 +68,15 @@ def test_naive_bayes_counts_a_long_table_on_threads(rng, labels, form):
     model = NaiveBayes(threshold=1, n_threads=3).fit(form(X), y)
     assert model.classes_.tolist() == labels.tolist() and model.classes_.dtype == labels.dtype
     np.testing.assert_array_equal(model._counts, [(X[y == label] > 1).sum(axis=0) for label in labels])
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+@pytest.mark.parametrize("n_clear", range(10, 200, 20))
+def test_the_perceptron_learns_from_a_standardised_flag(n_clear, n_classes):
+    """The two values of such a column multiply to -1, so one correction leaves the other class on the boundary."""
+    y = (np.arange(200) >= n_clear).astype(int)
+    X = ((y - y.mean()) / y.std()).astype(np.float32)[:, None]
+    model = Perceptron()
+    for _ in range(20):
+        model.partial_fit(X, y, classes=np.arange(n_classes))
+    assert model.score(X, y) == Perceptron().fit(X, y).score(X, y) == 1
