@@ -1,9 +1,6 @@
 from sdrml_ext.arena cimport Arena
-from sdrml_ext.lookahead cimport Lookahead
+from sdrml_ext.lookahead cimport RUN, Lookahead
 from sdrml_ext.simd cimport i32, intp, u32, u64
-
-cdef enum:
-    RUN = 16  # values that are counted between two prefetches
 
 # What a query asks for, and the buffers that answer it. counting.pyx shows them in a worked example.
 cdef struct Counting:

@@ -30,32 +30,17 @@ Whole vectors are read and written past the end of a buffer. An Arena's blocks h
 from libc.stdint cimport UINT16_MAX
 from libc.string cimport memset
 
+from sdrml_ext.buckets cimport HASH_BITS, add_to_buckets, bucket_of, entry, table_bits
 from sdrml_ext.lookahead cimport fetch_one
 from sdrml_ext.simd cimport LANES, compress, compress_positions, count_lanes, mask_at_least, mix32, u16
 from sdrml_ext.topk cimport best_first, cut_off, score_of, select_smallest, sort_smallest
 
-# What a bucket holds: a total or a position. Neither exceeds the number of values, so 16 bits usually do,
-# and then the tables take half the cache.
-ctypedef fused entry:
-    u16
-    u32
-
 cdef enum:
-    HASH_BITS = 32
-    LEAST_TABLE_BITS = 6
     SPARE_OWNERS = 4096  # a table of owners is made for up to this many more values than it gets
     FILTER_FROM = 32  # values per wanted id; with fewer, the filter costs more than it saves
     SELECTIVE_CUT = 3  # the hits of three shared bits; a lower cut lets most values through
     CHANCE_HITS = 3  # about the most that other values add to a high bucket
     CUT_LIMIT = 64  # the first cut is below this, which is selective enough for any list
-
-
-cdef inline int table_bits(intp n) noexcept nogil:
-    """log2 of the size of a hash table that n entries fill by half at most."""
-    cdef int n_bits = LEAST_TABLE_BITS
-    while (<intp>1 << n_bits) < 2 * n and n_bits < HASH_BITS:
-        n_bits += 1
-    return n_bits
 
 
 cdef inline int owner_bits(intp n) noexcept nogil:
@@ -88,24 +73,10 @@ cdef int allocate(Counting* work, Arena arena, intp most_values) except -1:
 
 
 cdef inline void hash_values(const u32* values, intp n, int n_bits, u32* buckets) noexcept nogil:
-    """buckets (n,) OUT = a hash of n_bits bits of each of values (n,) IN."""
-    cdef u32 golden = 0x9E3779B1U  # a prime near 2^32 / the golden ratio; the product's top bits are well mixed
+    """buckets (n,) OUT = the bucket of each of values (n,) IN."""
     cdef intp i
     for i in range(n):
-        buckets[i] = (values[i] * golden) >> (HASH_BITS - n_bits)
-
-
-cdef inline void add_to_buckets(const u32* buckets, intp n, entry* totals, Lookahead* ahead) noexcept nogil:
-    """For each of buckets (n,) IN, add 1 to that bucket of totals IN/OUT."""
-    cdef Lookahead lines = ahead[0]
-    cdef intp run, i
-    for run in range(n // RUN):
-        fetch_one(&lines)
-        for i in range(RUN):
-            totals[buckets[run * RUN + i]] += 1
-    for i in range(n - n % RUN, n):
-        totals[buckets[i]] += 1
-    ahead[0] = lines
+        buckets[i] = bucket_of(values[i], n_bits)
 
 
 cdef inline void claim_buckets(const u32* buckets, intp n, entry* owners, Lookahead* ahead) noexcept nogil:

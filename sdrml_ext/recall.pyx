@@ -11,6 +11,8 @@ reads the slots of the cue's pairs, and counts how often each id stands there. T
 `gather` lists the occupied cells, 7 9 7 4 9 7, and counting.pyx ranks them: id 7 has three hits, id 9 has two and
 id 4 has one. A cell holds `cell_value(id)`, which sorts as the id does, so ids are restored only in the answer.
 
+If only the best id is wanted, leader.pyx can usually prove which it is from part of the slots.
+
 The slots lie scattered in a large table, so the next cue's are prefetched meanwhile; see lookahead.pxd.
 """
 
@@ -19,21 +21,26 @@ from libc.string cimport memcpy
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.counting cimport Counting, allocate, best_values, lines_fetched_by_counting
-from sdrml_ext.lookahead cimport Lookahead, fetch_one, fetch_rest
-from sdrml_ext.simd cimport LANES, compress, i32, i64, intp, mask_nonzero, require, u32, u64
+from sdrml_ext.gathering cimport Table, drop_empty, gather, lines_per_slot, list_lines
+from sdrml_ext.leader cimport LEAST_SLOTS, Search, allocate_search, find_leader
+from sdrml_ext.lookahead cimport fetch_rest
+from sdrml_ext.simd cimport i32, i64, intp, require, u32, u64
 from sdrml_ext.slots cimport cell_value, longest_row, pair_slots
 from sdrml_ext.topk cimport best_first, item_of, score_of, sort_smallest
 
 import numpy as np
 
 cdef enum:
-    LINE = 16  # cells in a cache line
-    PACE_BITS = 16  # binary places of the number of lines to prefetch per slot, which is a fraction
     FIRST_ROOM = 64  # ids per cue that the answer has room for before it must grow
+    CLEAR_HITS = 8  # more than chance gives to the best id
+    LONGEST_PAUSE = 256
 
-cdef struct Table:
-    const u32* cells  # (n_slots, slot_size); 0 marks an empty cell
-    intp slot_size
+# A search for a leader that fails is wasted, and the cues of a batch tend to be alike. So a search is made only if
+# the cue before had an id with CLEAR_HITS. Near ties defeat it all the same, so a failure is followed by a pause, in
+# which cues are counted whole. Failures make the next pause longer, and successes make it shorter.
+cdef struct Pause:
+    intp length
+    intp n_left
 
 
 cdef inline intp list_slots(const i32[::1] bits, const i64[::1] offsets, intp cue, i32* padded_cue,
@@ -49,63 +56,16 @@ cdef inline intp list_slots(const i32[::1] bits, const i64[::1] offsets, intp cu
     return pair_slots(padded_cue, sdr_len, slots)
 
 
-cdef inline intp lines_per_slot(Table table) noexcept nogil:
-    """The most cache lines that one slot can touch."""
-    cdef bint starts_on_line = <size_t>table.cells % (LINE * sizeof(u32)) == 0
-    cdef bint fits_lines = LINE % table.slot_size == 0 or table.slot_size % LINE == 0
-    cdef intp n_lines = (table.slot_size + LINE - 1) // LINE
-    return n_lines if starts_on_line and fits_lines else n_lines + 1
-
-
-cdef Lookahead list_lines(Table table, const u32* slots, intp n_slots, const u32** lines) noexcept nogil:
-    """Write an address in each cache line of slots (n_slots,) IN to lines OUT, and return them ready to prefetch."""
-    cdef intp i, line, per_slot = lines_per_slot(table)
-    cdef const u32* slot
-    for i in range(n_slots):
-        slot = table.cells + slots[i] * table.slot_size
-        for line in range(per_slot):
-            lines[i * per_slot + line] = slot + min(line * LINE, table.slot_size - 1)
-    return Lookahead(lines, lines + n_slots * per_slot)
-
-
-cdef inline intp copy_occupied(const u32* cells, u32* out) noexcept nogil:
-    """Copy those of LANES cells that are occupied, and count them."""
-    return compress(out, cells, mask_nonzero(cells))
-
-
-cdef intp gather(Table table, const u32* slots, intp n_slots, u32* values, Lookahead* ahead,
-                 intp n_lines_left) noexcept nogil:
-    """Copy the occupied cells of some slots, and count them.
-
-    slots : (n_slots,) IN.
-    values : (n_slots * slot_size,) OUT.
-    ahead : IN/OUT. All but `n_lines_left` of its lines are prefetched, an equal share with each slot.
-    """
-    cdef intp i, cell, n = 0, slot_size = table.slot_size
-    cdef intp in_whole_lines = slot_size - slot_size % LINE, in_whole_vectors = slot_size - slot_size % LANES
-    cdef intp n_lines = max(ahead.stop - ahead.line - n_lines_left, 0)
-    cdef intp pace = (n_lines << PACE_BITS) // max(n_slots, 1)
-    cdef Lookahead due = ahead[0]
-    cdef const u32* slot
-    cdef int vector
-    for i in range(n_slots):
-        slot = table.cells + slots[i] * slot_size
-        due.stop = ahead.line + ((i + 1) * pace >> PACE_BITS)
-        cell = 0
-        while cell < in_whole_lines:
-            fetch_one(&due)
-            for vector in range(LINE // LANES):
-                n += copy_occupied(slot + cell + vector * LANES, values + n)
-            cell += LINE
-        fetch_rest(&due)
-        while cell < in_whole_vectors:
-            n += copy_occupied(slot + cell, values + n)
-            cell += LANES
-        for cell in range(in_whole_vectors, slot_size):
-            values[n] = slot[cell]
-            n += slot[cell] != 0
-    ahead.line = due.line
-    return n
+cdef inline intp rank_by_leader(Search* search, Counting* work, Pause* pause, const u32* slots,
+                                intp n_slots) noexcept nogil:
+    """Write the best value in slots (n_slots,) IN to work.ranked. Return 1, or 0 if it has too few hits."""
+    if find_leader(search, slots, n_slots):
+        pause.length //= 2
+        work.ranked[0] = best_first(search.hits, search.leader)
+        return search.hits >= work.min_hits
+    pause.n_left = pause.length
+    pause.length = min(4 * pause.length + 1, <intp>LONGEST_PAUSE)
+    return best_values(work, search.cells, drop_empty(search.cells, search.n_cells))
 
 
 cdef inline void write_answer(const u64* ranked, intp n, i32[:, ::1] found, intp first) noexcept nogil:
@@ -139,7 +99,7 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
     """
     cdef intp n_cues = offsets.shape[0] - 1, longest = longest_row(offsets)
     cdef intp most_slots = longest * (longest - 1) // 2, most_values = most_slots * table.shape[1]
-    cdef intp cue, n_slots, n_next_slots, n_ranked, n_values = 0, n_found = 0
+    cdef intp cue, n_slots, n_next_slots, n_lines, n_ranked = 0, n_values = 0, n_found = 0
     if most_values > INT32_MAX:
         raise ValueError(f"a cue of {longest} bits reads {most_values:,} cells; the limit is 2,147,483,647")
     cdef Table source = Table(&table[0, 0], table.shape[1])
@@ -152,6 +112,12 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
     cdef Counting work
     work.max_ids, work.min_hits, work.n_ordered = max_ids, min_hits, min(n_ordered, max_ids)
     allocate(&work, arena, most_values)
+    cdef Search search
+    cdef Pause pause = Pause(0, 0)
+    cdef bint follows_clear_id, seeks_leaders = max_ids == 1 and n_cues > 1 and most_slots >= LEAST_SLOTS
+    if seeks_leaders:
+        search.table, search.ahead, search.cells = source, &work.ahead, values
+        allocate_search(&search, arena, most_slots)
 
     ends_array = np.empty(n_cues + 1, np.int64)
     found_array = np.empty((2, n_cues * min(max_ids, <intp>FIRST_ROOM)), np.int32)
@@ -165,9 +131,15 @@ def query(const u32[:, ::1] table, const i32[::1] bits, const i64[::1] offsets, 
             fetch_rest(&work.ahead)  # whatever of this cue's slots is still missing
             n_next_slots = list_slots(bits, offsets, cue + 1, padded_cue, next_slots)
             work.ahead = list_lines(source, next_slots, n_next_slots, lines)
-            # Leave the counting its share of the prefetches, judged by the number of values of the cue before.
-            n_values = gather(source, slots, n_slots, values, &work.ahead, lines_fetched_by_counting(n_values))
-            n_ranked = best_values(&work, values, n_values)
+            follows_clear_id = n_ranked > 0 and score_of(work.ranked[0]) >= CLEAR_HITS
+            if seeks_leaders and follows_clear_id and n_slots >= LEAST_SLOTS and pause.n_left == 0:
+                n_ranked = rank_by_leader(&search, &work, &pause, slots, n_slots)
+            else:
+                pause.n_left = max(pause.n_left - 1, 0)
+                # Leave the counting its share of the prefetches, judged by the number of values of the cue before.
+                n_lines = work.ahead.stop - work.ahead.line - lines_fetched_by_counting(n_values)
+                n_values = gather(source, slots, n_slots, values, &work.ahead, n_lines)
+                n_ranked = best_values(&work, values, n_values)
             if n_found + n_ranked > found.shape[1]:
                 with gil:
                     found_array = np.concatenate([found_array, np.empty((2, n_found + n_ranked), np.int32)], axis=1)

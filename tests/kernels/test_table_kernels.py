@@ -38,10 +38,62 @@ def test_counting_is_exact_in_a_crowded_table(rng, slot_size, cue_len):
         assert as_pairs(ours.query(cues, max_ids, min_hits)) == expected
 
 
+def assert_best_ids_match_the_twin(memory, cues, min_hits=1):
+    """A leader is sought only within a batch, after a cue with a clear answer. So each cue follows such a one."""
+    clear = np.arange(memory.sdr_size - 12, memory.sdr_size)
+    memory.store([77], clear)
+    twin = twins.Map(2, 1)
+    twin.table = memory._table
+    for cue in cues:
+        assert as_pairs(memory.query([clear, cue], 1, min_hits))[1:] == twin.query([cue], 1, min_hits)
+    batch = [each for cue in cues for each in (clear, cue)]  # here failures bring pauses, and buffers are used again
+    assert as_pairs(memory.query(batch, 1, min_hits)) == twin.query(batch, 1, min_hits)
+
+
+@pytest.mark.parametrize("slot_size", [1, 2, 3, 5, 8, 13, 16, 30, 64])
+@pytest.mark.parametrize("writes_per_cell", [0.1, 3])
+def test_the_best_id_is_exact_for_cues_of_every_age_and_length(rng, slot_size, writes_per_cell):
+    memory = SDRMap(256, slot_size, 1)
+    n = int(writes_per_cell * memory._table.size / 276)
+    codes = random_codes(rng, n, 256, 24)
+    memory.store(rng.integers(-(2**31) + 1, 2**31, n), codes)
+    cues = [rng.permutation(codes[row])[: rng.integers(9, 25)] for row in rng.integers(0, n, 40)]
+    cues += [np.union1d(first[:9], second[:9]) for first, second in codes[rng.integers(0, n, (20, 2))]]
+    cues += [*random_codes(rng, 5, 256, 16), []]
+    assert_best_ids_match_the_twin(memory, cues)
+    assert_best_ids_match_the_twin(memory, cues[::4], min_hits=40)
+
+
+@pytest.mark.parametrize("is_crowded", [False, True])
+@pytest.mark.parametrize("rival_id", [-5, 9])
+@pytest.mark.parametrize("hits", [12, 40, 59])
+def test_a_rival_in_the_last_slots_wins_ties_and_near_ties(rng, is_crowded, rival_id, hits):
+    """Id 3 stands in the slots that are read first, and its rival in those that a hasty search would never read."""
+    cue = np.arange(16)
+    pairs = [[low, high] for high in cue for low in range(high)]
+    for rival_hits in (hits - 1, hits, hits + 1):
+        memory = SDRMap(64, 13, 1)
+        if is_crowded:
+            memory.store(np.arange(100, 100 + 30 * len(pairs)), pairs * 30)
+        memory.store([3] * hits, pairs[:hits])
+        memory.store([rival_id] * rival_hits, pairs[-rival_hits:])
+        winner = max((hits, -3), (rival_hits, -rival_id))
+        assert as_pairs(memory.query([cue, cue], 1)) == [[(-winner[1], winner[0])]] * 2
+        assert_best_ids_match_the_twin(memory, [cue, cue[::-1], rng.permutation(cue)])
+
+
+def test_the_best_id_is_exact_among_near_copies(rng):
+    memory, families = SDRMap(256, 30, 1), random_codes(rng, 40, 240, 20)
+    codes = [rng.permutation(family)[:18] for family in families for _ in range(5)]
+    memory.store(rng.permutation(len(codes)) << 16, codes)
+    assert_best_ids_match_the_twin(memory, [*families, *codes[::3]])
+
+
 def test_one_id_may_have_more_hits_than_a_narrow_counter_holds():
-    memory = SDRMap(400, 1)
+    memory = SDRMap(400, 1, 1)
     memory.store([5], np.arange(400))
     assert as_pairs(memory.query(np.arange(400))) == [[(5, 79800)]]
+    assert as_pairs(memory.query([np.arange(400)] * 2, 1)) == [[(5, 79800)]] * 2
 
 
 @pytest.mark.parametrize("n_threads", [2, 3, 7])

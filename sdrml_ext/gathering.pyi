@@ -1,0 +1,1 @@
+"""Has only C functions, which gathering.pxd declares."""
