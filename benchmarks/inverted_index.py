@@ -24,7 +24,7 @@ class InvertedIndex:
         blocks, rows = np.divmod(by_bit.indices, self.block_size)
         lists = np.repeat(np.arange(sdr_size) * n_blocks, np.diff(by_bit.indptr)) + blocks
         self.starts = np.concatenate([[0], np.cumsum(np.bincount(lists, minlength=sdr_size * n_blocks))])
-        self.rows = aligned_copy(rows, np.uint16 if in_blocks else np.int32)  # in huge pages, as the map's table is
+        self.rows = aligned_copy(rows.astype(np.uint16 if in_blocks else np.int32))  # in huge pages, like the map
         self.nbytes = self.starts.nbytes + self.rows.nbytes
 
     def query(self, cues: np.ndarray, k: int, n_threads: int) -> np.ndarray:

@@ -48,30 +48,31 @@ cdef Lookahead list_lines(Table table, const u32* slots, intp n_slots, const u32
     return Lookahead(lines, lines + n_slots * per_slot)
 
 
-cdef inline intp copy_occupied(const u32* cells, unsigned lanes, u32* out) noexcept nogil:
-    """Of LANES cells, copy those that are occupied and in the mask `lanes`, and count them."""
-    return compress(out, cells, mask_nonzero(cells) & lanes)
+cdef inline u32* append_occupied(const u32* cells, unsigned lanes, u32* end) noexcept nogil:
+    """Of LANES cells, write those that are occupied and in the mask `lanes` at end OUT. Return the new end."""
+    return end + <unsigned>compress(end, cells, mask_nonzero(cells) & lanes)
 
 
-cdef inline intp copy_lines(const u32* cells, intp n_lines, u32* out, Lookahead* due) noexcept nogil:
-    """Of n_lines * LINE cells, copy those that are occupied, and count them. Prefetch from `due` meanwhile."""
-    cdef intp line, vector, n = 0
-    for line in range(n_lines):
+cdef inline u32* append_lines(const u32* cells, intp n_lines, u32* end, Lookahead* due) noexcept nogil:
+    """`append_occupied` for n_lines * LINE cells. Prefetch from `due` meanwhile."""
+    cdef const u32* stop = cells + n_lines * LINE
+    cdef int vector
+    while cells < stop:
         fetch_one(due)
         for vector in range(LINE // LANES):
-            n += copy_occupied(cells + line * LINE + vector * LANES, ALL_LANES, out + n)
-    return n
+            end = append_occupied(cells + vector * LANES, ALL_LANES, end)
+        cells += LINE
+    return end
 
 
-cdef inline intp copy_tail(const u32* slot, intp slot_size, u32* out) noexcept nogil:
-    """Copy the occupied cells that `copy_lines` leaves of a slot of at least LANES cells, and count them."""
-    cdef size_t n_odd = <size_t>slot_size % LANES, tail = <size_t>slot_size % LINE
-    cdef intp vector, n = 0
-    for vector in range(<intp>(tail // LANES)):
-        n += copy_occupied(slot + slot_size - tail + vector * LANES, ALL_LANES, out + n)
+cdef inline u32* append_tail(const u32* slot, intp slot_size, u32* end) noexcept nogil:
+    """`append_occupied` for the cells that `append_lines` leaves of a slot of at least LANES cells."""
+    cdef size_t vector, n_odd = <size_t>slot_size % LANES, tail = <size_t>slot_size % LINE
+    for vector in range(tail // LANES):
+        end = append_occupied(slot + slot_size - tail + vector * LANES, ALL_LANES, end)
     if n_odd:  # the last vector ends where the slot ends, so its first lanes have been copied already
-        n += copy_occupied(slot + slot_size - LANES, <unsigned>ALL_LANES << (LANES - n_odd), out + n)
-    return n
+        end = append_occupied(slot + slot_size - LANES, <unsigned>ALL_LANES << (LANES - n_odd), end)
+    return end
 
 
 cdef inline void move_cells(const u32* cells, intp width, u32* out) noexcept nogil:
@@ -125,19 +126,20 @@ cdef intp drop_empty(u32* values, intp n) noexcept nogil:
 cdef inline intp gather_wide(Table table, const u32* slots, intp n_slots, u32* values, Lookahead* ahead, intp pace,
                              bint has_tail) noexcept nogil:
     """`gather` for slots of LANES cells or more. `has_tail` is a constant, so that the loop need not test it."""
-    cdef intp i, n = 0
+    cdef intp i
+    cdef u32* end = values
     cdef Lookahead due = ahead[0]
     cdef const u32** first_line = due.line
     cdef const u32* slot
     for i in range(n_slots):
         slot = table.cells + slots[i] * table.slot_size
         due.stop = first_line + ((i + 1) * pace >> PACE_BITS)
-        n += copy_lines(slot, <size_t>table.slot_size // LINE, values + n, &due)
+        end = append_lines(slot, <size_t>table.slot_size // LINE, end, &due)
         fetch_rest(&due)
         if has_tail:
-            n += copy_tail(slot, table.slot_size, values + n)
+            end = append_tail(slot, table.slot_size, end)
     ahead.line = due.line
-    return n
+    return end - values
 
 
 cdef intp gather(Table table, const u32* slots, intp n_slots, u32* values, Lookahead* ahead,
