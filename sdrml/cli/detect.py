@@ -41,7 +41,7 @@ def detect(
     # With one thread no block is read ahead, which on a pipe would mean waiting for later lines.
     options = Options(**given(header=header, decimal=decimal, quotes=quotes, encoding=encoding, n_threads=1))
     with Source(data, live=True) as source:
-        feed = Feed(source, options, time, value or [], by or [], fleet.day_first, fleet.timezone)
+        feed = Feed(source, options, time, value or [], by or [], fleet.day_first, fleet.timezone, fleet.is_continued)
         fleet.match(feed)
         chart = Chart(feed.metric_names) if plot else None
         with _destination(output) as file, keeping_progress(source.is_live) as caught:

@@ -17,6 +17,7 @@ DAY = 86_400  # seconds
 FIRST_SECOND, LAST_SECOND = (
     np.datetime64(time, "s").astype(np.int64) for time in ("0001-01-01", "9999-12-31T23:59:59")
 )
+SPREADSHEET_DAYS = range(36_526, 54_789)  # how Excel numbers the days of 2000 to 2049
 MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {name[:n]: month for month, name in enumerate(MONTHS.split(), 1) for n in range(3, len(name) + 1)}
 WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
@@ -24,8 +25,10 @@ WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 # The patterns are for Arrow, and for text in lower case.
 COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"  # 20240131, which may go on as t183000
 NUMBER = r"^-?\d+(\.\d*)?(e\+?\d+)?$"
+SHORT_DATE = r"^\d\d[/.]\d\d[/.]\d\d$"
+ZONE_NAME = r" ?(\([^()]*\)|\[[^\[\]]*\])$"  # as JavaScript and Java add after the offset
 MOMENT = (
-    r"^(?P<day>.*?)(?:(?:t|:|_|,? +(?:at +)?)(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d)(?:[.,]\d+)?)?"
+    r"^(?P<day>.*?)(?:(?:t|:|_|,? +(?:(?:at|@) +)?)(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d)(?:[.,:]\d+)?)?"
     r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,5})? ?"
     r"(?:(?P<sign>[-+])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: [a-z]{3,5})?(?P<year> \d{4})?)?$"
 )
@@ -40,10 +43,16 @@ class DateReader:
 
     Times are given on the local clock. For a time with an offset from UTC, or a number of seconds, milliseconds,
     microseconds or nanoseconds since 1970, that is the clock of `timezone` if there is one. All else stays as written.
+
+    Small numbers count seconds from some start. But a column that begins with a spreadsheet's number for a day is
+    refused, unless it `is_continued` from rows that were read before.
     """
 
-    def __init__(self, column: Column, day_first: bool | None = None, timezone: str | None = None) -> None:
+    def __init__(
+        self, column: Column, day_first: bool | None = None, timezone: str | None = None, is_continued: bool = False
+    ) -> None:
         self.column, self.day_first, self.timezone = column, day_first, timezone
+        self._is_continued = is_continued
 
     def read(self, batch: Batch) -> np.ndarray:
         """The times as datetime64[s], with NaT where one is missing.
@@ -53,7 +62,9 @@ class DateReader:
         written = as_text(batch, self.column)
         if (times := as_timestamps(written)) is not None:  # the usual case: ISO 8601 with no offset
             return np.asarray(times.to_numpy(zero_copy_only=False)).astype("M8[s]")
-        text = pc.utf8_lower(written).fill_null("")
+        text = pc.replace_substring_regex(pc.utf8_lower(written).fill_null(""), r"(\d)" + ZONE_NAME, r"\1")
+        text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d)$", r"\1-01")  # a month
+        text = pc.replace_substring_regex(text, r"^(\d+),(\d+)$", r"\1.\2")  # a decimal comma
         text = pc.replace_substring_regex(
             text, COMPACT + r"[t_ ]?([0-2]\d)([0-5]\d)([0-5]\d)($|\D)", r"\1-\2-\3 \4:\5:\6\7"
         )
@@ -67,6 +78,11 @@ class DateReader:
 
         if (wrong := ~is_missing & ~((seconds >= FIRST_SECOND) & (seconds <= LAST_SECOND))).any():
             raise self._fault(batch, int(wrong.argmax()), "which is not a date such as 2024-01-31 18:30")
+        if counted.any() and not self._is_continued:
+            if int(seconds[first := int(counted.argmax())]) in SPREADSHEET_DAYS:
+                cause = "which may count seconds or a spreadsheet's days; save the column as dates"
+                raise self._fault(batch, first, cause)
+            self._is_continued = True
         if self.timezone is not None and (are_instants := ~np.isnan(offsets)).any():
             instants = pa.array((seconds - offsets)[are_instants].astype(np.int64), pa.timestamp("s", self.timezone))
             seconds[are_instants] = pc.local_timestamp(instants).cast(pa.int64()).to_numpy()
@@ -113,6 +129,11 @@ class DateReader:
         if (contradicts := tells_order & np.isnan(days)).any():
             first = "day" if self.day_first else "month"
             raise self._fault(batch, int(contradicts.argmax()), f"but its dates are read with the {first} first")
+        # Read with the year last, the day after 24/01/30 comes a year later.
+        is_short = _flags(pc.match_substring_regex(encoded.dictionary, SHORT_DATE))[codes]
+        if (leaps_a_year := is_short[1:] & np.isin(np.abs(np.diff(days)), (365, 366))).any():
+            cause = "which is ambiguous: the year may come first or last; save the years with four digits"
+            raise self._fault(batch, int(leaps_a_year.argmax()) + 1, cause)
         return np.asarray(days)
 
     def _fault(self, batch: Batch, row: int, cause: str) -> ValueError:

@@ -17,12 +17,16 @@ from sdrml.datasets.source import ReadError
 from sdrml.datasets.table import Batch, is_list, is_numeric
 
 PLAIN_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+OTHER_USES = "the ignore option leaves a column out, and train's --category reads it as text"
 STRAY_LABEL_SHARE = 0.005  # words that make up no more of the labels than this, among numbers, are no class
 LOOKALIKES = ("Na", "na", "Nan", "Null")  # of the marks for a missing label, which no program spells so
 
 
-def as_numbers(batch: Batch, columns: Sequence[Column], blanks: bool) -> np.ndarray:
-    """A row-major matrix of these columns. With `blanks` a missing value is NaN, and without it is an error."""
+def as_numbers(batch: Batch, columns: Sequence[Column], blanks: bool, advice: str = OTHER_USES) -> np.ndarray:
+    """A row-major matrix of these columns. With `blanks` a missing value is NaN, and without it is an error.
+
+    `advice` ends the error for a cell that is no number.
+    """
     cells = batch.select(columns)
     types = set(cells.schema.types)
     if not all(is_numeric(kind) and kind != pa.float16() for kind in types):
@@ -34,7 +38,7 @@ def as_numbers(batch: Batch, columns: Sequence[Column], blanks: bool) -> np.ndar
         wrong = np.isinf(X) if blanks else ~np.isfinite(X)
         if wrong.any():
             row, place = divmod(int(wrong.argmax()), len(columns))
-            raise _not_a_number(batch, columns[place], row)
+            raise _not_a_number(batch, columns[place], row, advice)
     return X
 
 
@@ -222,7 +226,7 @@ def _plain_numbers(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, PLAIN_NUMBER), text, None).cast(pa.float64())
 
 
-def _not_a_number(batch: Batch, column: Column, row: int) -> ReadError:
+def _not_a_number(batch: Batch, column: Column, row: int, advice: str) -> ReadError:
     value = batch.column(column)[row].as_py()
     cell = "" if value is None else str(value).strip()
     if not cell:
@@ -231,5 +235,5 @@ def _not_a_number(batch: Batch, column: Column, row: int) -> ReadError:
     if column.is_date and not re.match(DATE, cell):
         cause = f"{column.title} has {cell[:40]!r}, which is not a date such as 2020-01-31"
     if cell.lower() not in MISSING:
-        cause += "; the ignore option leaves a column out, and train's --category reads it as text"
+        cause += f"; {advice}"
     return batch.error(row, cause)

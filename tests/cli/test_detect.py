@@ -109,7 +109,10 @@ def test_mistakes_are_named_and_leave_the_state_alone(cli, metrics):
     assert "threshold=2" in cli(f"{DETECT} --threshold 2", 1)
     with open("metrics.csv", "a") as file:
         file.write("2024-03-01 00:00:00,web,high,1\n")
-    assert "line 4002: column 3 (cpu) has 'high'" in cli(f"{DETECT} --state state.sdrml", 1)
+    error = cli(DETECT, 1)
+    assert "line 4002: column 3 (cpu) has 'high'" in error and "no units" in error and "--category" not in error
+    Path("late.csv").write_text("timestamp,cpu\n2024-03-01,1\n2024-03-02,high\n")
+    assert "has 'high'" in cli("detect late.csv --time timestamp --value cpu --state state.sdrml", 1)
     assert Path("state.sdrml").read_bytes() == before
     metrics[::-1].to_csv("metrics.csv")
     assert "line 2: the newest rows come first" in cli(f"{DETECT} --by host", 1)
@@ -123,6 +126,33 @@ def test_plain_columns_need_no_options_and_text_stays_text(cli):
         ["2024-01-02", "2", "'=1+1", "0", "0"],
         ["2024-01-03", "3", "\\x1b[2J", "0", "0"],
     ]
+
+
+def test_a_state_refuses_rows_that_it_has_learned_and_a_loss_of_the_times(cli, metrics):
+    command = f"{DETECT} --by host --state state.sdrml"
+    metrics[:3000].to_csv("metrics.csv")
+    cli(command)
+    metrics.to_csv("metrics.csv")
+    assert "has learned this series up to 2024-01-16T14:45:00" in cli(command, 1)
+    metrics[3000:][::-1].to_csv("metrics.csv")
+    assert "the newest rows come first" in cli(command, 1)
+    metrics[3000:].drop(columns="timestamp").to_csv("metrics.csv")
+    assert "was learned with times" in cli(command.replace("--time timestamp", ""), 1)
+    metrics[2992:].to_csv("metrics.csv")  # as when the clock goes back an hour
+    assert len(table(cli(command))) == 1008
+
+
+def test_the_only_column_of_dates_is_the_times_whatever_its_name(cli, metrics):
+    expected = table(cli(DETECT)).score
+    metrics.rename(columns={"timestamp": "Created At"}).to_csv("metrics.csv", index=False)
+    assert table(cli("detect metrics.csv --value cpu", told="(Created At) as the times")).score.equals(expected)
+    Path("in.csv").write_text("when,cpu\n31.01.2024,1\n")
+    cli("detect in.csv", told="took no column as the times")
+
+
+def test_no_column_is_lost_to_the_name_of_the_score(cli):
+    Path("in.csv").write_text("x,score,score_\n1,2,3\n")
+    assert cli("detect in.csv --value x") == "x,score__,score_,score,alarm\n1,2,3,0,0\n"
 
 
 def test_the_plot_has_a_panel_for_each_series(cli, metrics):

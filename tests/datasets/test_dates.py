@@ -25,6 +25,8 @@ SPELLINGS = """
 31 Jan 2024 18:30 | 31-JAN-24 18:30 | 2024-Jan-31 18:30 | Wed, 31 Jan 2024 18:30:00 GMT | 31/Jan/2024:18:30:00 +0000
 Wed Jan 31 18:30:00 UTC 2024 | Wed Jan 31 18:30:00 2024 | 20240131T183000Z | 20240131183000 | 202401311830
 1706725800 | 1706725800.5 | 1706725800000 | 1706725800000000 | 1706725800000000000 | 1.7067258e9
+Wed Jan 31 2024 18:30:00 GMT+0100 (Central European Standard Time) | 2024-01-31T18:30:00+01:00[Europe/Paris]
+Jan 31, 2024 @ 18:30:00.000 | 2024-01-31 18:30:00:123 | 1706725800,5
 """
 
 
@@ -59,3 +61,20 @@ def test_instants_are_read_on_the_clock_of_a_zone(read):
 def test_what_is_no_date_is_named(cell, read):
     with pytest.raises(ValueError, match=f"line 3: column 1 .when. has '{cell}', which is not a date"):
         read("2024-01-31", cell)
+
+
+def test_a_month_starts_on_its_first_day(read):
+    assert read("2024-01", "2024-02") == ["2024-01-01T00:00:00", "2024-02-01T00:00:00"]
+
+
+@pytest.mark.parametrize("cell", ["45322", "45322.75", "45322,75"])
+def test_a_spreadsheet_s_days_are_not_taken_for_seconds(cell, read):
+    with pytest.raises(ValueError, match=r"line 2: .* a spreadsheet's days"):
+        read(cell)
+    assert read("0", cell)[1] == read(cell, is_continued=True)[0] == "1970-01-01T12:35:22"
+
+
+def test_a_short_year_that_comes_first_is_not_taken_for_the_day(read):
+    with pytest.raises(ValueError, match=r"line 3: .* the year may come first or last"):
+        read("24/01/30 23:55", "24/01/31 00:00")
+    assert read("31/12/23", "01/01/24") == ["2023-12-31T00:00:00", "2024-01-01T00:00:00"]

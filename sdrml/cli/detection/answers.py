@@ -23,7 +23,10 @@ class AnswerWriter:
         self._file, self._feed, self._as_json = file, feed, as_json
         self._names = [str(column.key) for column in feed.table.columns]
         for name in ["score", "alarm", "unusual"][: 3 if len(feed.metrics) > 1 else 2]:
-            self._names = [f"{own}_" if own == name else own for own in self._names] + [name]
+            spare = name
+            while spare in self._names:
+                spare += "_"
+            self._names = [spare if own == name else own for own in self._names] + [name]
         self._header = "" if as_json else ",".join(map(_csv_cell, self._names)) + "\n"
 
     def write(self, rows: Rows, scores: np.ndarray, alarms: np.ndarray) -> None:

@@ -20,6 +20,7 @@ from sdrml.datasets.values import as_numbers, as_text
 
 TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts")
 TRICKLE_ROWS = 100  # a pipe that starts with fewer may take days to bring a date that tells the order
+NUMBER_ADVICE = "a metric needs finite numbers with no units, and an empty cell where one is missing"
 KEY_SEPARATOR = "\t"  # between the cells of several --by columns
 
 
@@ -43,19 +44,20 @@ class Feed:
         by: list[str],
         day_first: bool | None,
         timezone: str | None,
+        is_continued: bool,
     ) -> None:
         if (found := format_of(source, options.encoding)) not in TABLES:
             raise ReadError(source.path, f"its format is {found}, but detect reads CSV, Parquet and JSON Lines")
         self.table = table_of(source, found, options, [*filter(None, [time]), *metrics, *by])
         self.by = [self.table.find(key) for key in by]
         self.metrics = [self.table.find(key) for key in metrics]
-        self.time = self._named_time() if time is None else self.table.find(time)
+        self.time = self._likely_time() if time is None else self.table.find(time)
         self.metrics = self.metrics or [self._only_metric()]
         used = [*self.metrics, *self.by, self.time]
         if twice := next((column for column in used if used.count(column) > 1), None):
             raise ReadError(source.path, f"{twice.title} is named more than once among --time, --value and --by")
         self.metric_names = [str(column.key) for column in self.metrics]
-        self._dates = self.time and DateReader(self.time, day_first, timezone)
+        self._dates = self.time and DateReader(self.time, day_first, timezone, is_continued)
         self._given_order, self._is_live = day_first, source.is_live
 
     @property
@@ -86,7 +88,8 @@ class Feed:
 
     def _read(self, batch: Batch) -> Rows:
         times = self._dates.read(batch) if self._dates else None
-        return Rows(batch, as_numbers(batch, self.metrics, blanks=True), times, self._series(batch))
+        values = as_numbers(batch, self.metrics, blanks=True, advice=NUMBER_ADVICE)
+        return Rows(batch, values, times, self._series(batch))
 
     def _series(self, batch: Batch) -> dict[str, np.ndarray]:
         if not self.by:
@@ -97,13 +100,18 @@ class Feed:
         positions = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         return dict(zip(keys.dictionary.to_pylist(), positions, strict=True))
 
-    def _named_time(self) -> Column | None:
+    def _likely_time(self) -> Column | None:
+        """The column that is named like one of times, or else the one that holds dates."""
         named = [column for name in TIME_NAMES if (column := self.table.named(name))]
         named = [column for column in named if column not in self.metrics + self.by]
+        dated = [column for column in self.table.columns if column.is_date and column not in self.metrics + self.by]
+        named = named or dated
         if len(named) > 1:
             raise ReadError(self.table.path, f"{named[0].title} or {named[1].title} may be the times; give --time")
         if named:
             tell(f"took {named[0].title} as the times")
+        elif any(column.kind == "text" and column not in self.by for column in self.table.columns):
+            tell("took no column as the times; give --time to follow daily and weekly cycles")
         return named[0] if named else None
 
     def _only_metric(self) -> Column:

@@ -14,6 +14,8 @@ from sdrml.models.anomaly import AnomalyDetector
 from sdrml.storage import describe, load, save
 
 MIN_BACKWARD_STEPS = 10
+MIN_REPEATED_ROWS = 10  # fewer may just have come late
+CLOCK_CHANGE = np.timedelta64(1, "h")  # how far a local clock goes back in autumn
 
 
 class Fleet:
@@ -27,6 +29,10 @@ class Fleet:
             raise ValueError(f"--state must name a file that can be read and replaced, not {path}")
         if path and path.exists():
             self._load(path)
+        self.is_continued = bool(self._detectors)
+        self._learned_until: dict[str, str] = self._notes.get("last_times", {})  # of each series, in earlier runs
+        self._last_times = dict(self._learned_until)
+        self._checked: set[str] = set()  # the series whose first rows of this run have been looked at
         earlier = next(iter(self._detectors.values()), AnomalyDetector())
         self._threshold = AnomalyDetector(earlier.threshold if threshold is None else threshold).threshold
         for detector in self._detectors.values():
@@ -50,6 +56,10 @@ class Fleet:
         for option, names in ("value", feed.metric_names), ("by", [str(column.key) for column in feed.by]):
             if (learned := self._notes.setdefault(option, names)) != names:
                 raise ValueError(f"{self._path} was learned with --{option} {learned}, not {names}")
+        has_times = feed.time is not None
+        if self._notes.setdefault("has_times", has_times) != has_times:
+            advice = "without times, but this table has them" if has_times else "with times; give --time"
+            raise ValueError(f"{self._path} was learned {advice}")
 
     def update(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The score of each row and metric, and whether it is an alarm."""
@@ -57,8 +67,8 @@ class Fleet:
         for key, positions in rows.series.items():
             times = None if rows.times is None else rows.times[positions]
             is_new = key not in self._detectors
-            if is_new and times is not None and _runs_backwards(times):
-                raise rows.batch.error(positions[0], "the newest rows come first; sort them by time, oldest first")
+            if times is not None:
+                self._follow_times(key, times, rows, positions[0])
             if is_new:
                 self._detectors[key] = AnomalyDetector(self._threshold, timezone=self.timezone)
             try:
@@ -70,10 +80,24 @@ class Fleet:
                 check_fits(f"watching {n_series:,} series (--by)", n_series * self._detectors[key].nbytes)
         return scores, scores >= self._threshold
 
+    def _follow_times(self, key: str, times: np.ndarray, rows: Rows, first_row: int) -> None:
+        """Refuse a series that runs backwards, or that was learned before: its incidents would no longer be new."""
+        times = times[~np.isnat(times)]
+        if len(times) and key not in self._checked:
+            if _runs_backwards(times):
+                raise rows.batch.error(first_row, "the newest rows come first; sort them by time, oldest first")
+            until = self._learned_until.get(key)
+            if until and (times < np.datetime64(until) - CLOCK_CHANGE).sum() >= MIN_REPEATED_ROWS:
+                cause = f"{self._path} has learned this series up to {until}; give only later rows, or a new --state"
+                raise rows.batch.error(first_row, cause)
+            self._checked.add(key)
+        if len(times):
+            self._last_times[key] = str(times[-1])
+
     def save(self, day_first: bool | None) -> None:
         if self._path and self._detectors:
             held = self._detectors if self._notes["by"] else self._detectors[""]
-            save(held, self._path, self._notes | {"day_first": day_first})
+            save(held, self._path, self._notes | {"day_first": day_first, "last_times": self._last_times})
 
 
 def _runs_backwards(times: np.ndarray) -> bool:
