@@ -28,7 +28,8 @@ NUMBER = r"^-?\d+(\.\d*)?(e\+?\d+)?$"
 SHORT_DATE = r"^\d\d[/.]\d\d[/.]\d\d$"
 ZONE_NAME = r" ?(\([^()]*\)|\[[^\[\]]*\])$"  # as JavaScript and Java add after the offset
 MOMENT = (
-    r"^(?P<day>.*?)(?:(?:t|:|_|,? +(?:(?:at|@) +)?)(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d)(?:[.,:]\d+)?)?"
+    r"^(?P<day>.*?)(?:(?:t|:|_|,? +(?:(?:at|@) +)?)(?P<hours>\d\d?):(?P<minutes>\d\d)"
+    r"(?::(?P<seconds>\d\d)(?:[.,:]\d+)?)?"
     r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,5})? ?"
     r"(?:(?P<sign>[-+])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: [a-z]{3,5})?(?P<year> \d{4})?)?$"
 )
