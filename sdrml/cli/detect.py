@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sdrml.cli.options import Decimal, Encoding, Header, Output, Plot, Quotes, given
-from sdrml.cli.output import check_outputs
+from sdrml.cli.output import check_outputs, open_output
 
 Columns = list[str] | None
 
@@ -32,7 +32,6 @@ def detect(
     from sdrml.cli.detection.chart import Chart
     from sdrml.cli.detection.feed import Feed, keeping_progress
     from sdrml.cli.detection.fleet import Fleet
-    from sdrml.cli.output import _destination
     from sdrml.datasets.options import Options
     from sdrml.datasets.source import Source
 
@@ -44,7 +43,7 @@ def detect(
         feed = Feed(source, options, time, value or [], by or [], fleet.day_first, fleet.timezone, fleet.is_continued)
         fleet.match(feed)
         chart = Chart(feed.metric_names) if plot else None
-        with _destination(output) as file, keeping_progress(source.is_live) as caught:
+        with open_output(output) as file, keeping_progress(source.is_live) as caught:
             writer = AnswerWriter(file, feed, as_json)
             for rows in feed:
                 with uninterrupted():  # so that the state holds just the rows that were answered

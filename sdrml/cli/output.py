@@ -28,7 +28,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None],
 
         check_format(plot)
     read = [file for path in inputs if path for file in _files_behind(path) if file.is_file()]
-    targets = [check_destination(path) for path in outputs if path and not _is_stream(path)]
+    targets = [check_destination(path) for path in outputs if path and not is_stream(path)]
     targets += [check_destination(plot)] if plot else []
     for target in targets:
         if target.exists() and any(os.path.samefile(target, file) for file in read):
@@ -57,7 +57,7 @@ def _descriptor(path: Path) -> int | None:
     return None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether an output is written to as it is, since it cannot be replaced: stdout, a pipe or a device."""
     return is_stdout(path) or _descriptor(path) is not None or path.is_fifo() or path.is_char_device()
 
@@ -102,7 +102,7 @@ def write_rows(
     names: list[str] = []
     for name in reversed(header()):  # the user's id column may have the name of one of ours
         names.insert(0, f"{name}_" if name in names else name)
-    with _destination(path) as file:
+    with open_output(path) as file:
         if as_json:
             file.write("[")
             for i, row in enumerate(rows):
@@ -110,11 +110,11 @@ def write_rows(
             file.write("]\n")
         else:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(map(_cell, names))
-            writer.writerows(map(_cell, row) for row in rows)
+            writer.writerow(map(safe_cell, names))
+            writer.writerows(map(safe_cell, row) for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def safe_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if not isinstance(value, str):
         return value
@@ -125,7 +125,7 @@ def save_and_show(obj: Any, notes: dict[str, Any], path: Path | None, *shown: An
     """Save an object if there is a path, and then `show` the figures: on stderr, if the object went to stdout."""
     from sdrml.storage import save
 
-    if path and _is_stream(path):
+    if path and is_stream(path):
         with tempfile.TemporaryDirectory() as folder, _open_stream(path, "b") as stream:
             save(obj, draft := Path(folder, "saved"), notes)
             with draft.open("rb") as file:
@@ -137,8 +137,9 @@ def save_and_show(obj: Any, notes: dict[str, Any], path: Path | None, *shown: An
 
 
 @contextmanager
-def _destination(path: Path | None) -> Iterator[IO[str]]:
-    if path is None or _is_stream(path):
+def open_output(path: Path | None) -> Iterator[IO[str]]:
+    """Open stdout, a stream or a file for text. A file is replaced only once all is written."""
+    if path is None or is_stream(path):
         with _open_stream(path or Path("-"), "t") as stream:
             yield stream
     else:

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sdrml.cli.detection.feed import Feed, Rows
-from sdrml.cli.output import _cell
+from sdrml.cli.output import safe_cell
 from sdrml.datasets.cells import is_number
 
 SCORE_STEPS = 10_000  # scores are rounded down, so that none reaches the threshold by rounding
-# For Arrow: all cells that need quotes or that `_cell` might change, and no plain negative number.
+# For Arrow: all cells that need quotes or that `safe_cell` might change, and no plain negative number.
 NEEDS_CARE = r'[^ -~]|[",]|^ *[=@+]|^ *-.*[^0-9.]'
 
 
@@ -61,5 +61,5 @@ def _csv_column(cells: pa.Array) -> pa.Array:
 
 
 def _csv_cell(text: str) -> str:
-    text = text if is_number(text) else _cell(text)
+    text = text if is_number(text) else safe_cell(text)
     return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text

@@ -8,7 +8,7 @@ import numpy as np
 from sdrml._core.checks import RowError, check_fits
 from sdrml.cli.detection.feed import Feed, Rows
 from sdrml.cli.options import given
-from sdrml.cli.output import _is_stream
+from sdrml.cli.output import is_stream
 from sdrml.encoders.times import check_zone
 from sdrml.models.anomaly import AnomalyDetector
 from sdrml.storage import describe, load, save
@@ -25,7 +25,7 @@ class Fleet:
         self._path = path
         self._detectors: dict[str, AnomalyDetector] = {}
         self._notes: dict[str, Any] = {}
-        if path and _is_stream(path):
+        if path and is_stream(path):
             raise ValueError(f"--state must name a file that can be read and replaced, not {path}")
         if path and path.exists():
             self._load(path)
