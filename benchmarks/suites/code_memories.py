@@ -1,16 +1,12 @@
 """DyadicMemory and TriadicMemory beside plain C loops, on one thread each, with codes of 10 bits in 1,000."""
 
-import ctypes
-import os
-import subprocess
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.data import ROOT, rng
+from benchmarks.compiled import compiled
+from benchmarks.data import rng
 from benchmarks.harness import Bench, Job
 from sdrml import DyadicMemory, TriadicMemory, add_noise, random_codes
 from sdrml._core.buffers import aligned_zeros
@@ -20,20 +16,6 @@ SIZE, LEN, ROW_BYTES = 1000, 10, 128
 PLAIN = "plain C loop"
 
 Loops = Callable[..., None]
-
-
-def compiled_loops() -> Loops:
-    """Compile plain_loops.c for this very CPU. The result calls one of its functions by name."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, source = Path(folder) / "plain_loops.so", ROOT / "benchmarks" / "plain_loops.c"
-        flags = ["-O3", "-march=native", "-shared", "-fPIC"]
-        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", path], check=True)
-        library = ctypes.CDLL(str(path))
-
-    def call(name: str, *arguments: Any) -> None:
-        library[name](*(ctypes.c_long(each) if isinstance(each, int) else each.ctypes for each in arguments))
-
-    return call
 
 
 def exact_share(expected: np.ndarray) -> Callable[[np.ndarray], float]:
@@ -124,7 +106,7 @@ def capacity(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    loops = compiled_loops()
+    loops = compiled("plain_loops.c")
     dyadic(bench, loops)
     triadic(bench, loops)
     capacity(bench)

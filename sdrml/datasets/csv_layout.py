@@ -198,6 +198,7 @@ def _is_title(cells: list[str], width: int, n_filled: int) -> bool:
     """Whether a row is a remark, or starts with a word and fills at most half of the cells that others do."""
     filled = [cell for cell in cells if cell]
     is_sparse = len(filled) == 1 < n_filled or (len(filled) < n_filled - 1 and 2 * len(filled) <= n_filled + 1)
+    is_sparse &= not (width == len(cells) == 2 and not cells[0])  # pandas writes no name above its index
     is_remark = filled[0].startswith(("#", "sep=")) and len(cells) != width
     return (is_sparse or is_remark) and not is_number(filled[0])
 
