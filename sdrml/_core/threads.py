@@ -50,8 +50,11 @@ def thread_count(n_threads: int | None) -> int:
 
 
 @contextmanager
-def helpers(task: Callable[[], None], n_helpers: int, stop: Callable[[], None]) -> Iterator[None]:
-    """Run `task` on other threads during the block; afterwards call `stop` and wait for them."""
+def helpers(task: Callable[[], None], n_helpers: int, stop: Callable[[], None], join: bool = True) -> Iterator[None]:
+    """Run `task` on other threads during the block; afterwards call `stop` and, with `join`, wait for them.
+
+    Only a task that cannot fail, and that touches nothing once it is stopped, may go without `join`.
+    """
     futures: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # no new threads, as at interpreter exit: the caller works alone
@@ -60,8 +63,9 @@ def helpers(task: Callable[[], None], n_helpers: int, stop: Callable[[], None]) 
         yield
     finally:
         stop()
-        started = [future for future in futures if not future.cancel()]
-        wait(started)
+        started = [future for future in futures if not future.cancel() and join]
+        if started:
+            wait(started)
     for future in started:
         future.result()
 

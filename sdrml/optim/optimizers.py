@@ -239,7 +239,9 @@ class Optimizer(Persistent):
         n_shares = int(len(parameters) * costs.ADD_VALUE // MIN_CHUNK_WORK)
         team, n_parts = Team(), min(thread_count(None), n_shares) if n_shares > 1 else 1
         arguments = self.rule, rate, self.n_steps + 1, gradient, parameters, state
-        with uninterrupted(), helpers(team.serve, n_parts - 1, team.dismiss) if n_parts > 1 else nullcontext():
+        # Every part is done when `take_step` returns, so there is no need to wait until the helpers have left.
+        helped = helpers(team.serve, n_parts - 1, team.dismiss, join=False) if n_parts > 1 else nullcontext()
+        with uninterrupted(), helped:
             if not (math.isfinite(fitness) and update.take_step(team, n_parts, *arguments)):
                 raise self.diverged(f"the fitness is {fitness:g} at step {self.n_steps + 1}")
             self.n_steps += 1
