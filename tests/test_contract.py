@@ -17,14 +17,15 @@ import sdrml
 each_kind = pytest.mark.parametrize("kind", KINDS)
 each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(KINDS[kind].make())]
+# To these a weight of 2 is one larger step, or one louder neighbour: close to a repeated row, but not equal to it.
+INEXACT_WEIGHTS = {"MLPClassifier", "MLPRegressor", "MemoryClassifier", "Perceptron", "RankNet", "SDRClassifier"}
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [name for name in sdrml.__all__ if hasattr(getattr(sdrml, name), "get_params")])
 def test_scikit_learn_checks(kind):
-    # Shuffled steps and sampled thresholds make a weight of 2 close to a repeated row, but not equal to it.
     inexact = {f"check_sample_weight_equivalence_on_{form}_data": "see test_weights.py" for form in ("dense", "sparse")}
-    check_estimator(getattr(sdrml, kind)(), expected_failed_checks=inexact)
+    check_estimator(getattr(sdrml, kind)(), expected_failed_checks=inexact if kind in INEXACT_WEIGHTS else None)
 
 
 @each_kind

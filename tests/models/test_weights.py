@@ -95,6 +95,13 @@ def test_class_weights_multiply_sample_weights(data, rng, make):
         make(class_weight="balanced").partial_fit(X, y)
 
 
+def test_naive_bayes_takes_whole_weights_as_repeated_rows(data, rng):
+    X, y, weights = *data, rng.integers(0, 4, 600)
+    weighted, repeated = NaiveBayes().fit(X, y, weights), NaiveBayes().fit(X.repeat(weights, 0), y.repeat(weights))
+    np.testing.assert_array_equal(weighted.thresholds_, repeated.thresholds_)
+    np.testing.assert_array_equal(weighted.predict_proba(X), repeated.predict_proba(X))
+
+
 def test_naive_bayes_weighs_as_scikit_learn(data, rng):
     X, y, weights = *data, rng.random(600)
     ours = NaiveBayes(threshold=0.2).fit(X[:9], y[:9]).partial_fit(X[9:], y[9:], sample_weight=weights[9:])
