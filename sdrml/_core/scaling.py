@@ -10,6 +10,7 @@ where `bend(t)` is `t` for |t| <= 1, and grows like a logarithm beyond. The numb
 - With `unskew`, a column with a long upper tail lies on the bent part, so that its logarithm is standardised.
 - In a table that is mostly zeros, such as pixels or counts, a column is divided by its largest inlier. Zeros stay
   zeros, and rare features are not blown up.
+- A column whose far values matter is `straightened`: all its values lie on the straight part.
 """
 
 import functools
@@ -29,6 +30,7 @@ SAMPLE_ROWS = 512, 2048  # the most for which the sample has SAMPLE_CELLS, withi
 SAMPLE_CELLS = 1 << 20
 FULL_SHARE = 0.8  # a column with a greater share of nonzeros is centred even in a table that is mostly zeros
 SIZE_RANGE = 1e-37, 1e37  # their inverses are normal float32 numbers
+TAIL_REACH = 30  # a straightened column stays straight this many times as far out as its farthest value
 SMALL_CELLS = 1 << 22  # a table this small is worth a scaled copy, if it is to be read many times
 
 
@@ -56,7 +58,7 @@ class Scaling:
 
         Without `centre`, zeros stay zeros in every column.
         """
-        sample = scaling_sample(X)
+        (sample,) = scaling_sample(X)
         n_rows, n_features = sample.shape
         values = sample if isinstance(sample, np.ndarray) else sample.data
         n_nonzero = np.count_nonzero(values if values.dtype == np.uint8 else values != 0)
@@ -128,6 +130,22 @@ class Scaling:
         scale, tails = np.where(columns, other.scale, self.scale), np.where(columns, other.tails, self.tails)
         return type(self)(shift if shift.any() else None, scale, tails, flat if flat.any() else None)
 
+    def straightened(self, X: Matrix, columns: np.ndarray) -> Self:
+        """A scaling in which these columns of X have no outliers. A column that kept its zeros still does."""
+        if not len(columns):
+            return self
+        assert self.tails is not None
+        part, shift, scale, tails = X[:, columns], self._shifts.copy(), self.scale.copy(), self.tails.copy()
+        mean, deviation = column_moments(part)
+        centred = (shift[columns] != 0) | (tails[1, columns] != 0)
+        nonzero_size = np.hypot(mean, deviation) * np.sqrt(X.shape[0] / nonzero_counts(part))
+        shift[columns] = mean * centred
+        ends = [end if isinstance(end, np.ndarray) else end.toarray().ravel() for end in (part.min(0), part.max(0))]
+        scale[columns] = _inverse(TAIL_REACH * np.abs(ends - shift[columns]).max(axis=0))
+        gain = 1 / (scale[columns] * np.where(centred, deviation, nonzero_size))
+        tails[:, columns] = gain, np.zeros_like(gain), TAIL_ROOM * gain
+        return type(self)(shift if shift.any() else None, scale, tails, self.flat)
+
     def state(self) -> dict[str, Any]:
         return {"shift": self.shift, "scale": self.scale, "tails": self.tails, "flat": self.flat}
 
@@ -153,11 +171,11 @@ class Scaling:
         return np.zeros(len(self.scale)) if self.shift is None else self.shift
 
 
-def scaling_sample(X: Matrix) -> Matrix:
-    """The rows that a scaling is learned from."""
+def scaling_sample(X: Matrix, *companions: np.ndarray) -> tuple[Any, ...]:
+    """The rows of X that a scaling is learned from, and the same rows of each companion."""
     fewest, most = SAMPLE_ROWS
     n_rows = min(max(SAMPLE_CELLS // X.shape[1], fewest), most)
-    return X if X.shape[0] <= n_rows else sample_rows(X, n_rows, np.random.default_rng(0))
+    return tuple(sample_rows(table, n_rows, np.random.default_rng(0)) for table in (X, *companions))
 
 
 def training_rows(X: Matrix, scaling: Scaling | None, n_threads: int | None) -> Rows:

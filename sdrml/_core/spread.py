@@ -6,6 +6,7 @@ from sdrml._core.matrix import Matrix
 from sdrml_ext.rows import Rows
 
 FENCE = 10  # an outlier lies this many times the width of the column's bulk away from that bulk
+CODE_GAP = 50  # among flags or counts, a code for "missing" is at least this many times any other value
 STRAIGHT_DEVIATIONS = 4  # the straight part reaches at least this far
 TAIL_ROOM = 2  # outliers end up at most this many times as far out as the straight part reaches
 FEW_VALUES = 16  # fewer than this say nothing about a column's shape
@@ -42,18 +43,30 @@ def nonzero_counts(X: Matrix) -> np.ndarray:
 
 
 def largest_inliers(sample: Matrix, counts: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-    """Each column's peak or, if that is an outlier among its `counts` nonzero values, the top decile of those."""
-    bounds = (peaks / FENCE).astype(np.float32)
-    if isinstance(sample, np.ndarray):
-        n_large = (np.abs(sample) > bounds).sum(axis=0, dtype=np.int32)
-    else:
-        n_large = np.bincount(sample.indices[np.abs(sample.data) > bounds[sample.indices]], minlength=len(peaks))
-    size, suspects = peaks.copy(), np.flatnonzero((counts >= FEW_VALUES) & (n_large <= counts / 10))
+    """Each column's peak or, if that is an outlier among its `counts` nonzero values, the top decile of those.
+
+    A code for "missing" may be any share of them. It is one value that dwarfs all the others, and is left out.
+    """
+    magnitudes = abs(sample)
+    n_large = _n_above(magnitudes, peaks / FENCE)
+    n_codes = _n_above(magnitudes, peaks * (1 - 1e-6))
+    n_codes *= (n_codes == n_large) & (counts - n_codes >= FEW_VALUES)
+    if n_codes.any():
+        n_codes *= n_codes == _n_above(magnitudes, peaks / CODE_GAP)
+    size, suspects = peaks.copy(), np.flatnonzero((counts >= FEW_VALUES) & (n_large - n_codes <= counts / 10))
     if len(suspects):
-        columns = sample[:, suspects]
-        columns = np.sort(np.abs(columns if isinstance(columns, np.ndarray) else columns.toarray()), axis=0)
-        size[suspects] = columns[-1 - counts[suspects] // 10, np.arange(len(suspects))]
+        columns = magnitudes[:, suspects]
+        columns = np.sort(columns if isinstance(columns, np.ndarray) else columns.toarray(), axis=0)
+        n_skipped = n_codes + (counts - n_codes) // 10
+        size[suspects] = columns[-1 - n_skipped[suspects], np.arange(len(suspects))]
     return size
+
+
+def _n_above(X: Matrix, bounds: np.ndarray) -> np.ndarray:
+    """Per column, the number of values above its bound, which lies from 0 to the column's peak."""
+    if isinstance(X, np.ndarray):
+        return np.asarray((bounds.astype(X.dtype) < X).sum(axis=0, dtype=np.int32))
+    return np.bincount(X.indices[X.data > bounds.astype(X.dtype)[X.indices]], minlength=len(bounds))
 
 
 def _moments(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -153,6 +153,7 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         labels, _ = self._check_y(y, X.shape[0], reset=True)
         weights, X, labels = without_weightless(self._sample_weights(sample_weight, labels), X, labels)
         self._prepare(X, reset=True, partial=False)
+        self._consult_labels(X, labels)
         self._run(self._new_network(X, len(self.classes_), partial=False), X, labels, weights, strata=labels)
         return self
 
@@ -186,11 +187,14 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
         weights = self._sample_weights(sample_weight, labels, partial=True)
         if not reset and is_weightless(weights):
-            network = self._with_new_classes(moved)
-            self._shape, self._parameters = network.shape, network.parameters
+            if len(moved) < len(self.classes_):
+                network = self._with_new_classes(moved)
+                self._shape, self._parameters = network.shape, network.parameters
             return self
         weights, X, labels = without_weightless(weights, X, labels)
         self._prepare(X, reset, partial=True)
+        if reset:
+            self._consult_labels(X, labels)
         network = self._new_network(X, len(self.classes_), partial=True) if reset else self._with_new_classes(moved)
         self._run(network, X, labels, weights, strata=None)
         return self
@@ -259,7 +263,10 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
             last[:, moved] = flat[n_before:].reshape(len(last), -1)
             return np.concatenate([flat[:n_before], last.ravel()])
 
-        return self._continued_network(len(self.classes_), widened)
+        network = self._continued_network(len(self.classes_), widened)
+        if len(moved) < len(self.classes_):
+            self._forget_mean()
+        return network
 
     def _training_figures(self, loss: float, accuracy: float) -> dict[str, float]:
         if loss > RUNAWAY_LOSS:

@@ -8,6 +8,7 @@ import numpy as np
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.matrix import Matrix
 from sdrml._core.seeds import RandomState, draw_seed
+from sdrml.models.averaged import AveragedModel
 from sdrml.models.network_model import NetworkModel
 from sdrml.models.weights import MeanWeight
 from sdrml.optim import Loss, Network
@@ -21,7 +22,7 @@ LEAST_STEPS = 1500
 DECAY_SAMPLES, DECAYS = (200, 2000, 20_000), (1.5, 0.45, 0.05)
 
 
-class MultilayerPerceptron(NetworkModel):
+class MultilayerPerceptron(NetworkModel, AveragedModel):
     """A subclass supplies the loss, the figures of the history, and targets in the form that the loss takes."""
 
     batch_size: int | None
@@ -49,11 +50,12 @@ class MultilayerPerceptron(NetworkModel):
         raise NotImplementedError
 
     def _fitted_state(self) -> dict[str, Any]:
-        return super()._fitted_state() | {"seed": self._seed} | self._mean_weight.state()
+        return super()._fitted_state() | {"seed": self._seed} | self._mean_weight.state() | self._mean_state()
 
     def _restore_fitted(self, state: State) -> None:
         super()._restore_fitted(state)
         self._seed, self._mean_weight = state.integer("seed"), MeanWeight.from_state(state)
+        self._restore_mean(state, self._parameters.shape)
 
     def _batch_size(self, n_samples: int) -> int:
         if self.batch_size is None:
@@ -88,7 +90,7 @@ class MultilayerPerceptron(NetworkModel):
         assert moments is not None
         self._optimizer = self._optimizer.continued(np.stack([widened(row) for row in moments]))
         layers = self._layers([n_in for n_in, _, _ in self._shape] + [n_outputs])
-        return Network(layers, self._loss(), parameters=widened(self._parameters))
+        return Network(layers, self._loss(), parameters=widened(self._latest_or(self._parameters)))
 
     def _hold_out(self, strata: np.ndarray) -> np.ndarray | None:
         """A mask of the validation samples: an even share of each stratum, but never its first."""
@@ -130,7 +132,10 @@ class MultilayerPerceptron(NetworkModel):
             "sample_weight": weights,
         }
         patience = check_int("patience", self.patience, 1)
+        mean = self._parameters if self._n_averaged else network.parameters
         self._train(network, self._training_rows(X), targets, n_epochs, review, patience, **options)
+        if strata is None:
+            self._parameters = self._averaged(mean, self._parameters, X.shape[0])
 
     def _validator(
         self, network: Network, X: Matrix, targets: np.ndarray, weights: np.ndarray | None, held_out: np.ndarray

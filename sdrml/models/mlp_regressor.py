@@ -9,18 +9,18 @@ from sklearn.utils import check_array
 
 from sdrml._core.catalogue import public
 from sdrml._core.estimator import fits
-from sdrml._core.matrix import Matrix, sample_rows
+from sdrml._core.matrix import Matrix
 from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState
 from sdrml._core.shared import reads
 from sdrml._core.stream_scaling import StreamScaling
 from sdrml.models.mlp_base import MultilayerPerceptron
+from sdrml.models.target_scaling import for_targets
 from sdrml.models.weights import check_sample_weight, is_weightless, without_weightless
 from sdrml.optim import Loss, Network, Optimizer, SquaredError
 from sdrml.storage.state import State
 
 RUNAWAY_LOSS = 1e6  # far past any honest error on targets of unit size
-CHOICE_ROWS = 2048
 
 
 class TargetMoments(NamedTuple):
@@ -180,8 +180,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         self._targets = TargetMoments.of(targets)
         targets = self._targets.standardised(targets)
         self._prepare(X, reset=True, partial=False)
-        if self._scaling is not None:
-            self._stream = StreamScaling(self._unskewed_where_it_helps(self._scaling, X, targets))
+        self._consult_targets(X, targets)
         network = self._new_network(X, targets.shape[1], partial=False)
         self._run(network, X, targets, weights, strata=np.zeros(len(targets), int))
         return self
@@ -219,6 +218,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         self._prepare(X, reset, partial=True)
         if reset:
             network, self._targets = self._new_network(X, targets.shape[1], partial=True), TargetMoments.of(targets)
+            self._consult_targets(X, self._targets.standardised(targets))
         else:
             network = self._continued_network(targets.shape[1])
             self._change_units(network, self._targets.joined(TargetMoments.of(targets)))
@@ -283,35 +283,20 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
     def _learn_scaling(self, X: Matrix) -> Scaling:
         return Scaling.fit(X, self.n_threads)
 
-    def _unskewed_where_it_helps(self, plain: Scaling, X: Matrix, targets: np.ndarray) -> Scaling:
-        """Take a long-tailed feature's logarithm only if the targets follow that more closely than the feature.
-
-        A price may grow in step with an area, and then a logarithm would hide what matters most.
-        """
-        if plain.shift is None:
-            return plain
-        unskewed = Scaling.fit(X, self.n_threads, unskew=True)
-        columns = np.flatnonzero(unskewed.scale != plain.scale)
-        if not len(columns):
-            return plain
-        picked = sample_rows(np.arange(len(targets)), CHOICE_ROWS, np.random.default_rng(0))
-
-        def closeness(scaling: Scaling) -> np.ndarray:
-            scaled = scaling.transform(X[picked], 1)[:, columns]
-            scaled = (scaled if isinstance(scaled, np.ndarray) else scaled.toarray()).astype(np.float64)
-            covariances = np.einsum("ij,ik->jk", scaled - scaled.mean(axis=0), targets[picked])
-            return np.asarray((covariances**2).sum(axis=1) / scaled.var(axis=0).clip(1e-30))
-
-        helps = np.zeros(X.shape[1], bool)
-        helps[columns] = closeness(unskewed) > closeness(plain)
-        return plain.merged(unskewed, helps)
+    def _consult_targets(self, X: Matrix, targets: np.ndarray) -> None:
+        """Let the targets correct a scaling that was just learned from X."""
+        if self._stream is not None and self._stream.is_settled:
+            unskewed = Scaling.fit(X, self.n_threads, unskew=True)
+            self._stream = StreamScaling(for_targets(self._stream.scaling, unskewed, X, targets))
 
     def _change_units(self, network: Network, moments: TargetMoments) -> None:
         """Standardise the targets by new moments, and rewrite the last layer so that its predictions stay the same."""
-        last, old = self._blocks(network.parameters)[-1], self._targets
+        old, self._parameters = self._targets, self._parameters.copy()
         has_varied = old.variance > 0  # until then the outputs count for nothing, and the weights keep their start
-        last *= np.divide(old.deviation, moments.deviation, out=np.ones_like(old.mean), where=has_varied)
-        last[-1] += np.where(has_varied, moments.standardised(old.mean), 0)
+        for parameters in (network.parameters, self._parameters):  # the latest ones, and their mean
+            last = self._blocks(parameters)[-1]
+            last *= np.divide(old.deviation, moments.deviation, out=np.ones_like(old.mean), where=has_varied)
+            last[-1] += np.where(has_varied, moments.standardised(old.mean), 0)
         self._targets = moments
 
     def _training_figures(self, loss: float, accuracy: float) -> dict[str, float]:

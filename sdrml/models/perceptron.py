@@ -208,6 +208,7 @@ class Perceptron(SteppedClassifier):
         settled = self._scaling if not reset and self._stream and self._stream.is_settled else None
         self._prepare(X, reset, partial)
         if reset:
+            self._consult_labels(X, labels)
             self._seed, self._n_seen, self._n_epochs = draw_seed(self.random_state), 0, 0
         elif settled is not None and settled is not self._scaling and settled.shift is not None:
             self._lag[:], self._n_seen = 0, 0  # a column has a new unit, so the mean of the weights starts anew

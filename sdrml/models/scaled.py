@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from sdrml._core.matrix import Matrix
 from sdrml._core.scaling import Scaling, training_rows
 from sdrml._core.stream_scaling import StreamScaling
+from sdrml.models.target_scaling import for_classes
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 from sdrml_ext.rows import Rows
@@ -35,6 +38,11 @@ class ScaledModel(PersistentEstimator):
         else:
             self._stream = StreamScaling(self._learn_scaling(X))
         self.history_ = {} if reset else {name: curve[1 - STREAM_HISTORY :] for name, curve in self.history_.items()}
+
+    def _consult_labels(self, X: Matrix, labels: np.ndarray) -> None:
+        """Let the classes correct a scaling that was just learned from X."""
+        if self._stream is not None and self._stream.is_settled:
+            self._stream = StreamScaling(for_classes(self._stream.scaling, X, labels))
 
     def _rows(self, X: Matrix) -> Rows:
         """The scaled rows, to be read once."""

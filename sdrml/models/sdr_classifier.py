@@ -4,12 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from sdrml._core.buffers import aligned_copy
 from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, column_moments, stacked
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
+from sdrml.models.averaged import AveragedModel
 from sdrml.models.base import ClassWeight
 from sdrml.models.linear import SteppedClassifier
 from sdrml.models.weights import MeanWeight, is_weightless, without_weightless
@@ -20,21 +22,22 @@ from sdrml_ext.losses import softmax_rows
 STEP = 4.0  # how far a wholly wrong answer moves a sample's own scores, at the default rate
 EPOCHS = 6, 100  # by default as many, within these ends, as make LEAST_STEPS steps
 LEAST_STEPS = 20_000
+ROWS_FOR_RANGES = 16  # fewer do not show the range of a column
 CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overlap more than those of codes
 
 
 @public("sdrml")
-class SDRClassifier(SteppedClassifier):
+class SDRClassifier(SteppedClassifier, AveragedModel):
     """Sum the ON bits' rows of weights, take the softmax p, and add rate * (target - p) to those rows.
 
-    X has a column per bit, as an encoder's `transform` gives it. Values other than 1 weight their rows. On a table
-    of measurements it also learns a bias, and so is a logistic regression.
+    X has a column per bit, as an encoder's `transform` gives it. Values other than 1 weight their rows. With
+    `standardize` it also learns a bias, so on a table it is a logistic regression.
 
     Parameters
     ----------
     learning_rate : float or None, default None
-        None is 4 over the first data's mean number of ON bits (its mean squared length), or 0.5 over it for centred
-        features.
+        None is 4 over the first data's mean number of ON bits (its mean squared length, with the bias as one more
+        bit), or 0.5 over it for centred features.
     epochs : int or None, default None
         Passes in `fit`. None is 6, or up to 100 if that would be under 20,000 steps.
     decay : bool, default True
@@ -170,11 +173,13 @@ class SDRClassifier(SteppedClassifier):
         return softmax_rows(self._scores(self._check_X(X)))
 
     def _fitted_state(self) -> dict[str, Any]:
-        return super()._fitted_state() | {"default_rate": self._default_rate} | self._mean_weight.state()
+        steps = {"default_rate": self._default_rate} | self._mean_weight.state() | self._mean_state()
+        return super()._fitted_state() | steps
 
     def _restore_fitted(self, state: State) -> None:
         super()._restore_fitted(state)
         self._default_rate, self._mean_weight = state.real("default_rate", 0), MeanWeight.from_state(state)
+        self._restore_mean(state, self._weights.shape)
 
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, partial: bool) -> Self:
         if _lists_positions(X):
@@ -182,19 +187,25 @@ class SDRClassifier(SteppedClassifier):
         reset = not (partial and self.__sklearn_is_fitted__())
         X = self._check_X(X, reset)
         labels, moved = self._check_y(y, X.shape[0], reset, classes)
-        self._weights = self._widened(None if reset else self._weights, moved)
+        if len(moved) < len(self.classes_):
+            self._weights = self._widened(None if reset else self._latest_or(self._weights), moved)
+            self._forget_mean()
         weights = self._sample_weights(sample_weight, labels, partial)
         if not reset and is_weightless(weights):
             return self
         weights, X, labels = without_weightless(weights, X, labels)
         first_rows = () if reset or self._stream is None or self._stream.is_settled else self._stream.recent
         self._prepare(X, reset, partial)
+        if reset:
+            self._consult_labels(X, labels)
         if reset or first_rows:  # the rate settles with the scaling
             self._default_rate = self._rate_for(stacked([*first_rows, X]))
         self._mean_weight = (MeanWeight() if reset else self._mean_weight).after(weights, len(labels))
         samples = Samples(self._training_rows(X), labels, len(self.classes_), self._mean_weight.relative(weights))
         if partial:
+            mean, self._weights = self._weights, aligned_copy(self._latest_or(self._weights))
             self._train(X, samples, 1, None, decay=False)
+            self._weights = self._averaged(mean, self._weights, len(labels))
         else:
             rng = np.random.default_rng(draw_seed(self.random_state)) if self.shuffle else None
             self._train(X, samples, self._n_epochs(len(labels)), rng, self.decay)
@@ -202,8 +213,12 @@ class SDRClassifier(SteppedClassifier):
 
     @property
     def _is_centred(self) -> bool:
-        """Codes need no bias, since their bits share that job. Centred features do."""
         return self._scaling is not None and self._scaling.shift is not None
+
+    @property
+    def _bias_input(self) -> float:
+        """The bias is the weight of an input that is always this. Without one, a row of zeros could learn no class."""
+        return float(self._scaling is not None)
 
     def _n_epochs(self, n_samples: int) -> int:
         if self.epochs is None:
@@ -215,7 +230,7 @@ class SDRClassifier(SteppedClassifier):
         sample = X[:: X.shape[0] // 1024 + 1]
         mean, deviation = column_moments(sample if self._scaling is None else self._scaling.transform(sample, 1))
         mean_square_length = float(np.sum(mean**2 + deviation**2))
-        return CENTRED_STEP / (mean_square_length + 1) if self._is_centred else STEP / (mean_square_length or 1.0)
+        return (CENTRED_STEP if self._is_centred else STEP) / (mean_square_length + self._bias_input or 1.0)
 
     def _train(self, X: Matrix, samples: Samples, n_epochs: int, rng: np.random.Generator | None, decay: bool) -> None:
         rate = self._default_rate
@@ -226,12 +241,15 @@ class SDRClassifier(SteppedClassifier):
             n_right = 0
             for order in parts:
                 rates = rate * (1 - decay * np.arange(done, done + len(order)) / (n_epochs * n_samples))
-                n_right += samples.softmax(order, self._weights, rates, float(self._is_centred))
+                n_right += samples.softmax(order, self._weights, rates, self._bias_input)
                 done += len(order)
             self.history_.setdefault("accuracy", []).append(n_right / n_samples)
         self._check_overflow(rate)
 
 
 def _lists_positions(X: Any) -> bool:
+    """Whether each row ascends, as bit positions do. So may an age, a year and a price, but their ranges lie apart."""
     is_int32_table = isinstance(X, np.ndarray) and X.dtype == np.int32 and X.ndim == 2
-    return is_int32_table and X.shape[1] > 3 and bool((np.diff(X) > 0).all())
+    if not (is_int32_table and X.shape[1] > 3 and X.size and (np.diff(X) > 0).all() and X.min() >= 0):
+        return False
+    return len(X) < ROWS_FOR_RANGES or bool(np.mean(X.max(axis=0)[:-1] >= X.min(axis=0)[1:]) > 0.9)

@@ -59,14 +59,76 @@ def test_one_hot_columns_and_an_income(rng, form, spread):
 @pytest.mark.parametrize(("quiet", "loud"), [(1e-4, 1), (0, 1e-3)])
 @pytest.mark.parametrize("batch_size", [1, 50, 500])
 def test_a_stream_with_a_column_that_starts_quiet(rng, make, quiet, loud, batch_size):
-    X = rng.standard_normal((9000, 6))
+    X = rng.standard_normal((12_000, 6))
     X[:500, 0] *= quiet
     y = X[:, 0] + X[:, 1] > 0
     X[:, 0] *= loud
     model = make((32,)) if make is MLPClassifier and batch_size == 1 else make()
-    n_train = 3000 if batch_size == 1 else 8000
+    n_train = 4000 if batch_size == 1 else 8000
     score = streamed(model, X[:n_train], y[:n_train], batch_size).score(X[8000:], y[8000:])
-    assert score > held_out_score(make(), X, y, 8000) - 0.03
+    assert score > held_out_score(make(), X, y, 8000) - 0.015  # fit sees each row 6 to 20 times, the stream once
+
+
+@pytest.mark.parametrize("make", [MLPClassifier, MLPRegressor, SDRClassifier])
+def test_the_running_mean_of_a_stream_is_saved_and_follows_a_change(rng, make):
+    X = rng.standard_normal((8000, 4))
+    y = (X[:, 0] > 0).astype(int)
+    model = streamed(make(), X[:4000], y[:4000], 100)
+    before, restored = model.predict(X), pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(model.partial_fit(X[:9], 1 - y[:9], sample_weight=0).predict(X), before)
+    after, restored_after = (streamed(each, X[4000:], 1 - y[4000:], 100).predict(X) for each in (model, restored))
+    np.testing.assert_array_equal(after, restored_after)
+    assert np.mean(after.round() == 1 - y) > 0.9
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", ["pareto", "a few large", "negative", "mostly zeros"])
+def test_a_target_that_follows_far_values(rng, kind, form):
+    X = rng.standard_normal((2000, 3))
+    if kind == "mostly zeros":
+        X = np.c_[np.exp(5 + 1.5 * X[:, 0]) * (X[:, 1] > 0), np.eye(20)[rng.integers(20, size=2000)]]
+    elif kind == "a few large":
+        X[::20, 0] = rng.uniform(50, 500, 100)
+    else:
+        X[:, 0] = rng.pareto(1.5, 2000) * (-1 if kind == "negative" else 1)
+    assert held_out_score(MLPRegressor(), form(X), 3 * X[:, 0] + X[:, 1], 1000) > 0.97
+
+
+def test_a_code_for_missing_stays_an_outlier_though_the_target_follows_it(rng):
+    X, is_missing = rng.standard_normal((2000, 3)), rng.random(2000) < 0.1
+    y = np.where(is_missing, -4, X[:, 0] ** 2)
+    X[is_missing, 0] = -9999
+    assert held_out_score(MLPRegressor(), X, y, 1000) > 0.95
+
+
+@pytest.mark.parametrize("make", STEPPED)
+@pytest.mark.parametrize("step", [100, -100])
+def test_two_rare_classes_far_from_the_rest(rng, make, step):
+    y, X = rng.choice(3, 3000, p=[0.92, 0.04, 0.04]), rng.standard_normal((3000, 6))
+    X[:, 0] += step * y
+    assert held_out_score(make(), X, y) > 0.99
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_flags_with_a_code_for_missing(rng, form):
+    flags = rng.random((3000, 12)) < 0.2
+    X = np.where(rng.random(flags.shape) < 0.04, -999.0, flags)
+    assert held_out_score(MLPClassifier(), form(X), (X[:, :3] == 1).any(axis=1)) > 0.98
+
+
+def test_a_row_of_zeros_can_have_any_class(rng):
+    X = rng.poisson(0.3, (3000, 10))
+    assert held_out_score(SDRClassifier(), X, X[:, :3].sum(axis=1) < 2) > 0.99
+
+
+def test_ascending_whole_numbers_are_not_taken_for_bit_positions(rng):
+    X = rng.integers([1, 18, 1990, 20_000], [6, 80, 2020, 90_000], (3000, 4)).astype(np.int32)
+    assert held_out_score(SDRClassifier(), X, X[:, 1] > 40) > 0.97
+
+
+def test_naive_bayes_cuts_an_amount_among_one_hot_columns(rng):
+    amount = rng.lognormal(5, 2, 3000) * (rng.random(3000) < 0.6)
+    assert held_out_score(NaiveBayes(), np.c_[np.eye(20)[rng.integers(20, size=3000)], amount], amount > 150) > 0.95
 
 
 @pytest.mark.parametrize("make", [Perceptron, SDRClassifier, NaiveBayes, MLPClassifier, MLPRegressor])
