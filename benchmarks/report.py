@@ -11,15 +11,20 @@ Race = dict[str, Any]
 
 # The suite of each headline row, a pattern for its work, and the words that introduce it to a newcomer.
 HEADLINES = [
+    ("text", r"De-duplicate .* descriptions", "Drop near copies among 64,000 real texts"),
+    ("text", r"`sdrml dedup` on", "The same from a JSON Lines file, as a whole command"),
     ("vectors", r"Search then add .* in file order", "Find near copies in a stream of 425,000 real embeddings"),
     ("vectors", r"The 10 nearest .*`recall=1`", "The exact 10 nearest of 425,000 real embeddings"),
+    ("memory", r"Best id, one thread, 1M [^,]*, [^,]*$", "Recall one of a million generated codes from half its bits"),
+    ("anomalies", r"NAB, ", "Score 29 real metrics for anomalies"),
     ("recall", r"MemoryClassifier, fit", "Learn and classify MNIST"),
     ("mlp", r"MLP, batch 128, adam", "Train a dense network on MNIST, batch 128"),
     ("ranknet", r"RankNet, a fold, against trees", "Learn to rank MQ2008"),
     ("digits", r"Perceptron", "Train a perceptron on MNIST"),
+    ("code_memories", r"Dyadic reads", "Recall a code from a code, generated"),
     ("toolbox", r"Friedman", "Learn numbers on line: Friedman 1, generated"),
 ]
-README_ROWS = 6
+README_ROWS = 8
 
 
 def write(results: dict[str, Any], folder: Path | None) -> None:

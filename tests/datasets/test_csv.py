@@ -215,3 +215,10 @@ def test_the_header_of_a_table_with_no_numbers(tmp_path, text, names):
     (tmp_path / "a.csv").write_text(text)
     with open_table(tmp_path / "a.csv") as table:
         assert [column.name for column in table.columns] == names
+
+
+def test_the_header_of_a_series_with_an_unnamed_index_is_no_title(tmp_path):
+    (tmp_path / "cpu.csv").write_text(",cpu\n" + "".join(f"2024-01-{day:02},{day}.5\n" for day in range(1, 21)))
+    with open_table(tmp_path / "cpu.csv") as table:
+        assert table.find("cpu").position == 1
+        assert sum(len(batch.lines) for batch in table.batches()) == 20
