@@ -5,6 +5,7 @@ from .encoders.preparer import TablePreparer as TablePreparer
 from .encoders.record import RecordEncoder as RecordEncoder
 from .encoders.scalar import ScalarEncoder as ScalarEncoder
 from .encoders.spatial_pooler import SpatialPooler as SpatialPooler
+from .encoders.text import TextEncoder as TextEncoder
 from .memory.code_tools import add_noise as add_noise
 from .memory.code_tools import overlap as overlap
 from .memory.code_tools import overlap_matrix as overlap_matrix
@@ -23,6 +24,7 @@ from .models.perceptron import Perceptron as Perceptron
 from .models.ranknet import RankNet as RankNet
 from .models.sdr_classifier import SDRClassifier as SDRClassifier
 from .models.sdr_regressor import SDRRegressor as SDRRegressor
+from .neighbours.text_memory import TextMemory as TextMemory
 from .neighbours.vector_memory import VectorMemory as VectorMemory
 from .storage import FileFormatError as FileFormatError
 from .storage import load as load

@@ -1,7 +1,6 @@
 """Keep the items that are new, as if they came one by one, but a batch at a time."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,11 @@ import numpy as np
 from sdrml._core.checks import RowError
 from sdrml.memory.matches import Neighbours
 from sdrml.neighbours.holdings import Holdings
-from sdrml.neighbours.index import Batch, all_matches
+from sdrml.neighbours.index import Batch
 from sdrml.neighbours.keys import Key
 from sdrml.neighbours.pages import first_rows
 
-BATCH_ITEMS = 1024  # these are all compared with each other
-# An item that was dropped once should be dropped again when its batch is repeated. The first run may have found its
-# match by luck, or inside the batch, so a call that looks like a repeat searches with next to no chance of a miss.
-REPEAT_RECALL = 1 - 1e-7
+CHECKED_AT_ONCE = 1024  # items whose keys are already held
 
 
 class Duplicates(Neighbours):
@@ -58,13 +54,14 @@ class Deduplication:
         self.holdings, self.keys, self.items, self.least, self.n_threads = holdings, keys, items, least, n_threads
         self.kept_before: dict[Key, int] = {}  # the keys that are already held, and where each first comes
         self._check_keys()
-        self.recall = max(recall, REPEAT_RECALL) if self.kept_before else recall
+        self.recall = max(recall, holdings.index.repeat_recall) if self.kept_before else recall
 
     def run(self, capacity: int, batch_items: int) -> Duplicates:
         n_items, evicted = len(self.keys), []
         is_duplicate, matches = np.zeros(n_items, bool), np.empty(n_items, object)
         similarities = np.empty(n_items, np.float32)
-        start, step = 0, min(batch_items, BATCH_ITEMS)
+        start = 0
+        step = batch_items = min(batch_items, self.holdings.index.batch_items)
         while start < n_items:
             batch = self._read(start, min(start + step, n_items))
             verdicts = self._judge(batch, start)
@@ -76,7 +73,7 @@ class Deduplication:
             done = slice(start, start + n_done)
             is_duplicate[done], matches[done] = verdicts.is_duplicate[:n_done], verdicts.relied_on[:n_done]
             similarities[done] = verdicts.similarities[:n_done]
-            start, step = done.stop, min(2 * n_done, batch_items, BATCH_ITEMS)
+            start, step = done.stop, min(2 * n_done, batch_items)
         ends = np.concatenate([[0], np.cumsum(is_duplicate)]).astype(np.int64)
         keys = matches[is_duplicate].astype(np.int64 if self.holdings.keys.all_int64 else object)
         result = Duplicates(ends, keys, similarities[is_duplicate])
@@ -90,9 +87,9 @@ class Deduplication:
         """Refuse a key that is held with other content, or that comes twice with different contents."""
         rows = self.holdings.keys.rows_of(self.keys)
         held = np.flatnonzero(rows >= 0)
-        for start in np.unique(held // BATCH_ITEMS * BATCH_ITEMS).tolist():
-            batch = self._read(start, min(start + BATCH_ITEMS, len(rows)))
-            own = np.flatnonzero(rows[start : start + BATCH_ITEMS] >= 0).astype(np.int32)
+        for start in np.unique(held // CHECKED_AT_ONCE * CHECKED_AT_ONCE).tolist():
+            batch = self._read(start, min(start + CHECKED_AT_ONCE, len(rows)))
+            own = np.flatnonzero(rows[start : start + CHECKED_AT_ONCE] >= 0).astype(np.int32)
             differs = self.holdings.index.similarities(rows[start + own], batch, own) < self.holdings.index.same
             if differs.any():
                 self._refuse(start + own[differs.argmax()], "is already held with other content")
@@ -122,7 +119,7 @@ class Deduplication:
         if self.kept_before:
             self._allow_for_repeat(verdicts, batch, start)
         if verdicts.is_new[:-1].any():
-            self._match_within(verdicts, batch, keys)
+            self._match_within(verdicts, batch)
         return verdicts
 
     def _allow_for_repeat(self, verdicts: Verdicts, batch: Batch, start: int) -> None:
@@ -144,24 +141,14 @@ class Deduplication:
                     verdicts.relied_on[i], verdicts.similarities[i] = key, similarity
                     break
 
-    def _match_within(self, verdicts: Verdicts, batch: Batch, keys: list[Key]) -> None:
+    def _match_within(self, verdicts: Verdicts, batch: Batch) -> None:
         """Match each item in turn with the best of the earlier ones that are kept, if that beats its held match."""
-        unmatched = np.flatnonzero(verdicts.is_new).astype(np.int32)
-        among = batch if len(unmatched) == len(batch) else batch.take(unmatched)
-
-        def search(queries: Batch, k: int) -> tuple[np.ndarray, np.ndarray]:
-            return self.holdings.index.search_among(among, queries, k, self.least, self.n_threads)
-
-        found = all_matches(search, batch, len(unmatched))
-        items, sources = found.queries, unmatched[found.rows]
-        useful = (sources < items) & (found.similarities > verdicts.similarities[items])
-        items, sources, similarities = items[useful], sources[useful], found.similarities[useful]
-        for first, stop in pairwise([*np.flatnonzero(np.diff(items, prepend=-1)).tolist(), len(items)]):
-            best = first + verdicts.is_new[sources[first:stop]].argmax()
-            if verdicts.is_new[sources[best]]:
-                item = items[first]
-                verdicts.is_new[item], verdicts.is_duplicate[item] = False, True
-                verdicts.relied_on[item], verdicts.similarities[item] = keys[sources[best]], similarities[best]
+        sources, similarities = self.holdings.index.match_earlier(
+            batch, verdicts.is_new, verdicts.similarities, self.least, self.recall, self.n_threads
+        )
+        matched = np.flatnonzero(sources >= 0)
+        verdicts.is_new[matched], verdicts.is_duplicate[matched] = False, True
+        verdicts.relied_on[matched], verdicts.similarities = verdicts.relied_on[sources[matched]], similarities
 
     def _count_unaffected(self, verdicts: Verdicts, capacity: int) -> int:
         """How many items come before the first one whose key or match an earlier item of the batch pushes out."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -33,6 +34,10 @@ class Index(ABC):
     """Items in numbered rows. Rows and positions are int32 arrays, and `held` is the bitmap of the rows in use."""
 
     same: float  # the similarity from which two items count as the same content
+    batch_items = 1024  # the most that `match_earlier` is given
+    # An item that was dropped once should be dropped again when its batch is repeated. The first run may have found its
+    # match by luck, or inside the batch, so a call that looks like a repeat searches with at least this recall.
+    repeat_recall = 1 - 1e-7
 
     @abstractmethod
     def __len__(self) -> int:
@@ -82,6 +87,27 @@ class Index(ABC):
     @abstractmethod
     def probes(self, rows: np.ndarray, others: np.ndarray, similarity: float, rng: np.random.Generator) -> Any:
         """A Batch with a changed copy of each row that only just has this similarity. `others` may lend the changes."""
+
+    def match_earlier(
+        self, batch: Any, is_new: np.ndarray, to_beat: np.ndarray, least: float, recall: float, n_threads: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Match each item in turn with the best earlier one that is new and found no match itself.
+
+        A match counts if it reaches `least` and is above the item's entry in `to_beat`. Returns each item's match as a
+        position or -1, and `to_beat` with the similarities of those matches. This way compares all pairs.
+        """
+        unmatched = np.flatnonzero(is_new).astype(np.int32)
+        among = batch if len(unmatched) == len(batch) else batch.take(unmatched)
+        found = all_matches(lambda some, k: self.search_among(among, some, k, least, n_threads), batch, len(unmatched))
+        items, sources = found.queries, unmatched[found.rows]
+        useful = (sources < items) & (found.similarities > to_beat[items])
+        items, sources, similarities = items[useful], sources[useful], found.similarities[useful]
+        is_kept, matches, best_similarities = is_new.copy(), np.full(len(batch), -1, np.int32), to_beat.copy()
+        for first, stop in pairwise([*np.flatnonzero(np.diff(items, prepend=-1)).tolist(), len(items)]):
+            item, best = items[first], first + is_kept[sources[first:stop]].argmax()
+            if is_kept[sources[best]]:
+                is_kept[item], matches[item], best_similarities[item] = False, sources[best], similarities[best]
+        return matches, best_similarities
 
 
 class Found(NamedTuple):

@@ -235,7 +235,7 @@ class KeyedMemory(Persistent):
         X : items
             As the class describes them.
         min_similarity : float, optional
-            By default 0.9 for vectors.
+            By default 0.9 for vectors, and 0.8 for texts.
 
         Returns
         -------

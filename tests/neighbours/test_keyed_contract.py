@@ -29,7 +29,16 @@ def sparse_vectors(rng, kinds):
     return sparse.csr_array((vectors(rng, kinds).ravel(), columns, 32 * np.arange(len(kinds) + 1)), (len(kinds), 2**20))
 
 
+def texts(rng, kinds):
+    """Each has the 30 words of its kind, of which it loses one or two, and ends in a word of its own."""
+    words = np.asarray(kinds)[:, None] * 30 + np.arange(31)
+    words[np.arange(len(words)), rng.integers(0, 30, (2, len(words)))] = -1
+    words[:, -1] = rng.integers(2**40, 2**41, len(words))
+    return [" ".join(map(str, row[row >= 0].tolist())) for row in words]
+
+
 SORTS = {
+    "texts": Sort(lambda *given, **options: sdrml.TextMemory(*given, ngram=1, **options), texts, 0.83),
     "vectors": Sort(sdrml.VectorMemory, vectors, 0.92),
     "float16": Sort(lambda *given, **options: sdrml.VectorMemory(*given, dtype="float16", **options), vectors, 0.92),
     "sparse": Sort(sdrml.VectorMemory, sparse_vectors, 0.92),
