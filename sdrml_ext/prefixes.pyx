@@ -8,6 +8,9 @@ rarest hashes, and other sets look up all of theirs. At t = 0.8, for three texts
     member 1   a b c d e f g s t u     prefix s t u      a b c d e f g x y z   meets none
     member 2   a b c d e f g v w x     prefix v w x
 
+A larger partner must share more: t * (n + m) / (1 + t) hashes if it has m. So the later hashes of a prefix, which are
+the commoner ones, serve only small partners, and each posting says up to which size it does.
+
 With `n_bands` above 0, only pairs that agree in one of the first bands count. The result is then that of `Bands.search`,
 so it does not matter which of the two a query is given to.
 """
@@ -49,7 +52,8 @@ cdef struct Bucket:
 
 cdef struct Posting:
     u64 hash
-    intp member
+    i32 member
+    i32 largest  # partner that needs it; a bucket has the largest first
 
 
 cdef inline int bits_for(intp n) noexcept nogil:
@@ -67,6 +71,7 @@ cdef class Prefixes:
     cdef Sets sets
     cdef Member* members
     cdef intp n_members, n_bands
+    cdef double least  # a little below the threshold, which a similarity may reach by being rounded
     cdef int shift  # from a hash to its bucket
     cdef Bucket* buckets
     cdef Posting* postings
@@ -78,16 +83,17 @@ cdef class Prefixes:
         sets.check_rows(positions)
         require(0 <= least <= 1, "least must be a similarity")
         self.arena, self.sets, self.n_members, self.n_bands = Arena(), sets, positions.shape[0], n_bands
+        self.least = least * (1 - 1e-6)
         self.members = <Member*>self.arena.take(self.n_members * sizeof(Member))
         cdef intp i, n_hashes = 0, n_postings = 0
         cdef Set own
         for i in range(self.n_members):
             own = set_in(sets, positions[i])
             require(own.n > 0, "each member must hold a set")
-            self.members[i] = Member(own, own.hashes, min(own.n - <intp>ceil(least * (1 - 1e-6) * own.n) + 1, own.n))
+            self.members[i] = Member(own, own.hashes, min(own.n - <intp>ceil(self.least * own.n) + 1, own.n))
             n_hashes, n_postings = n_hashes + own.n, n_postings + self.members[i].n_prefix
         require(n_postings < 2147483647, "the texts of one batch must have fewer than 2**31 n-grams")
-        if n_postings < n_hashes:
+        if self.least > 0:
             self.choose_prefixes(n_hashes, n_postings)
         self.lay_out(n_postings)
 
@@ -145,13 +151,20 @@ cdef class Prefixes:
         return 0
 
     cdef inline void file(self, intp member) noexcept nogil:
-        cdef intp i
+        cdef intp i, at, n = self.members[member].set.n
+        cdef i32 largest = 2147483647
         cdef u64 value
         cdef Bucket* bucket
         for i in range(self.members[member].n_prefix):
             value = self.members[member].prefix[i]
             bucket = self.buckets + (value >> self.shift)
-            self.postings[bucket.stop] = Posting(value, member)
+            if self.least > 0:
+                largest = <i32>min((n - i) * (1 + self.least) / self.least - n, 2147483647.0)
+            at = bucket.stop
+            while at > bucket.start and self.postings[at - 1].largest < largest:
+                self.postings[at] = self.postings[at - 1]
+                at -= 1
+            self.postings[at] = Posting(value, <i32>member, largest)
             bucket.stop += 1
             self.filter[value >> self.shift] |= row_bit(value >> (self.shift - FILTER_BITS))
 
@@ -172,6 +185,8 @@ cdef class Prefixes:
             for i in range(n_passed):
                 bucket = self.buckets[passed[i] >> self.shift]
                 for at in range(bucket.start, bucket.stop):
+                    if self.postings[at].largest < other.n:
+                        break
                     if self.postings[at].hash == passed[i]:
                         member = self.postings[at].member
                         met[n_met] = <i32>member
@@ -184,16 +199,13 @@ cdef class Prefixes:
         """The similarity of a member that was met, or 0 if it is sure to be below `least`."""
         cdef const Member* member = self.members + number
         cdef intp n_hits = self.n_hits[number]
-        cdef intp most_shared = min(n_hits + member.set.n - member.n_prefix, other.n)
         self.n_hits[number] = 0
-        if most_shared < least * (1 - 1e-6) * (member.set.n + other.n - most_shared):
-            return 0
+        if self.least == 0:  # every hash is filed
+            return jaccard(n_hits, member.set.n, other.n)
         if not may_reach(member.set, other, least):
             return 0
         if self.n_bands and first_shared_band(member.set, other) >= self.n_bands:
             return 0
-        if member.n_prefix == member.set.n:
-            return jaccard(n_hits, member.set.n, other.n)
         return similarity(member.set, other, least)
 
 

@@ -84,7 +84,7 @@ def _from_strings(strings: tuple[Any, ...]) -> Texts:
 
 
 def _arrow_strings(X: Any) -> Any:
-    """X as an Arrow column of large strings, if it holds its texts in Arrow's way."""
+    """X as an Arrow column of strings or large strings, if it holds its texts in Arrow's way."""
     library = type(X).__module__.partition(".")[0]
     if library not in ("pyarrow", "polars") and getattr(getattr(X, "dtype", None), "storage", None) != "pyarrow":
         return None
@@ -94,18 +94,17 @@ def _arrow_strings(X: Any) -> Any:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         raise TypeError(f"X holds values of type {kind}, but a text must be a string")
-    return column.cast(pa.large_string())
+    return column if column.type == pa.string() else column.cast(pa.large_string())
 
 
 def _from_arrow(column: Any) -> Texts:
     if column.null_count:
         raise RowError("X", column.is_null().index(True).as_py(), "is missing, but a text must be a string")
-    texts = Texts(len(column))
+    texts, offset_type = Texts(len(column)), np.dtype(np.int32 if column.type == "string" else np.int64)
     for chunk in filter(len, column.chunks):
         _, offsets, data = chunk.buffers()
-        texts.add_buffer(
-            np.frombuffer(data or b"", np.uint8), np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
-        )
+        starts = np.frombuffer(offsets, offset_type, len(chunk) + 1, offset_type.itemsize * chunk.offset)
+        texts.add_buffer(np.frombuffer(data or b"", np.uint8), starts.astype(np.int64))
     return texts
 
 

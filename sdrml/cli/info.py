@@ -6,7 +6,17 @@ from typer import Argument
 from sdrml.cli.options import Json
 from sdrml.cli.output import show
 
-FACTS = ("sdr_size", "slot_size", "fill", "capacity", "n_features", "n_features_in_", "classes_", "best_epoch_")
+FACTS = (
+    "sdr_size",
+    "slot_size",
+    "fill",
+    "capacity",
+    "ngram",
+    "n_features",
+    "n_features_in_",
+    "classes_",
+    "best_epoch_",
+)
 
 
 def info(
@@ -23,9 +33,10 @@ def info(
         "bytes": file.stat().st_size,
     }
     figures |= {name.rstrip("_"): getattr(held, name) for name in FACTS if hasattr(held, name)}
-    figures |= {name: note for name, note in about["notes"].items() if name != "fill"}
+    figures |= {name: note for name, note in about["notes"].items() if name not in ("fill", "comparison")}
+    figures |= about["notes"].get("comparison", {})
     if hasattr(held, "capacity"):
-        figures["vectors"] = len(held)
+        figures["texts" if hasattr(held, "ngram") else "vectors"] = len(held)
     if hasattr(held, "get_params"):
         figures["settings"] = " ".join(repr(held).split())
     if not as_json:

@@ -20,10 +20,19 @@ Data = Annotated[
 Vectors = Annotated[
     list[Path],
     Argument(
-        metavar="VECTORS...",
-        help="A vector per row: .npy, .npz, .fvecs, word vectors, CSV, Parquet, JSON Lines or IDX; - is stdin.",
+        metavar="DATA...",
+        help="Records in JSON Lines, Parquet or CSV; or vectors in those, .npy, .npz, .fvecs or IDX; - is stdin.",
     ),
 ]
+TextColumns = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A column of text to compare; may be repeated.")
+]
+VectorColumn = Annotated[str | None, Option(metavar="COLUMN", help="Compare the embeddings in this column.")]
+Embed = Annotated[
+    str | None, Option(metavar="MODEL", help="Compare --text by meaning: a sentence-transformers name or folder.")
+]
+Ngram = Annotated[int | None, Option(help="Words per n-gram of --text; by default 3.")]
+Recall = Annotated[float | None, Option(help="The chance of finding a match at the threshold; by default 0.99.")]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of to stdout.")]
 LabelColumn = Annotated[
     str | None, Option(metavar="COLUMN", help="The label column: a name, a position from 0, `last`, or `none`.")
@@ -40,6 +49,12 @@ Quotes = Annotated[bool, Option("--quotes/--no-quotes", help="CSV: whether quote
 Header = Annotated[bool | None, Option("--header/--no-header", help="CSV: whether the first row holds names.")]
 Decimal = Annotated[str | None, Option(help="CSV: the decimal mark, if it is ambiguous.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files, if not UTF-8.")]
+
+
+def refuse_given(reason: str, **options: Any) -> None:
+    """Raise an error if one of these options, which would have no effect, was given."""
+    for name in given(**options):
+        raise ValueError(f"--{name.replace('_', '-')} {reason}")
 
 
 def given(**options: Any) -> dict[str, Any]:

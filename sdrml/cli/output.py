@@ -148,6 +148,17 @@ def open_output(path: Path | None) -> Iterator[IO[str]]:
 
 
 @contextmanager
+def binary_destination(path: Path) -> Iterator[IO[bytes]]:
+    """A stream as it is, or else a file that takes the place of `path` if the block succeeds."""
+    if _is_stream(path):
+        with _open_stream(path, "b") as stream:
+            yield stream
+    else:
+        with replacing(path) as draft, draft.open("wb") as file:
+            yield file
+
+
+@contextmanager
 def _open_stream(path: Path, mode: str) -> Iterator[IO[Any]]:
     """An open descriptor is written where it stands: opening its path anew would empty a log that it appends to."""
     if is_stdout(path):

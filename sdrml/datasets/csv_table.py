@@ -31,6 +31,7 @@ class Block(NamedTuple):
 
     text: bytes
     lines: np.ndarray
+    written: tuple[bytes, np.ndarray]  # as `Batch` has it
 
 
 class CsvTable(Table):
@@ -51,6 +52,8 @@ class CsvTable(Table):
         position = 0
         for _ in range(self.layout.first_line - 1):
             position = start.index(b"\n", position) + 1
+        bom = codecs.BOM_UTF8 if source.head.startswith(codecs.BOM_UTF8) else b""
+        self.heading = bom + start[:position]  # all that comes before the first row of data
         self._texts = itertools.chain([start[position:]], texts)
         self._delimiter = self.layout.dialect.delimiter
 
@@ -67,16 +70,20 @@ class CsvTable(Table):
         every_position = list(range(self.layout.n_cells))
 
         def parse_and_convert(block: Block) -> Result:
+            def convert_rows(batch: Batch) -> Result:
+                batch.written = block.written
+                return convert(batch)
+
             if may_be_pixels and (found := pixels.parse(block.text, len(block.lines), ord(self._delimiter), places)):
                 rest = [*np.flatnonzero(places < 0).tolist(), self.layout.n_cells] if places.min() < 0 else []
-                return convert(self._batch(found[1], block.lines, rest, (), decimal, found[0]))
+                return convert_rows(self._batch(found[1], block.lines, rest, (), decimal, found[0]))
             with suppress(pa.ArrowInvalid, ReadError):  # as text, the cells are tidied, or the fault is named
-                return convert(self._batch(block.text, block.lines, every_position, as_numbers, decimal))
+                return convert_rows(self._batch(block.text, block.lines, every_position, as_numbers, decimal))
             try:
                 batch = self._batch(block.text, block.lines, every_position, (), decimal)
             except pa.ArrowInvalid:
                 batch = self._batch(self._evened(block), block.lines, every_position, (), decimal)
-            return convert(batch)
+            return convert_rows(batch)
 
         return map_in_order(parse_and_convert, self._blocks(), self._n_threads)
 
@@ -99,7 +106,8 @@ class CsvTable(Table):
                 raise ReadError(self.path, cause, opening) from None
             if len(rows):
                 last_row, last_line = text[rows[-1, 0] : rows[-1, 1]][:40], line + int(rows[-1, 2])
-                yield Block(self._tidied(text, rows) if untidy else self._spaced(text[:n_bytes]), line + rows[:, 2])
+                tidy = self._tidied(text, rows) if untidy else self._spaced(text[:n_bytes])
+                yield Block(tidy, line + rows[:, 2], (text, rows[:, :2]))
             line, n_rows = line + n_lines, n_rows + len(rows)
             waiting = [text[n_bytes:]] if n_bytes < len(text) else []
             if len(text) - n_bytes > MAX_ROW:

@@ -29,19 +29,21 @@ class JsonTable(Table):
         blocks = self._blocks_of(source, encoding)
         text, spans, lines = first = next(blocks)
         self._blocks = itertools.chain([first], blocks)
-        self._strings = pa.schema([])
-        spans, lines = spans[:SAMPLE_ROWS], lines[:SAMPLE_ROWS]
-        start = text[: spans[-1, 1]], spans, lines
+        self._parsing = pyarrow.json.ParseOptions()
+        self.late_names: list[str] = []
+        self._find_columns((text[: spans[:SAMPLE_ROWS][-1, 1]], spans[:SAMPLE_ROWS], lines[:SAMPLE_ROWS]))
+        self.is_sampled_whole = len(lines) < sample_size(self.path, len(self.columns)) and len(text) < BLOCK
+
+    def _find_columns(self, start: Block) -> None:
         first_rows = self._parse(start)
         # Arrow would turn text that looks like a date into a timestamp, and so change how it is written.
         names = first_rows.schema.names
         textual = (pa.string(), pa.timestamp("s"))
-        self._strings = pa.schema([(field.name, pa.string()) for field in first_rows.schema if field.type in textual])
+        strings = pa.schema([(field.name, pa.string()) for field in first_rows.schema if field.type in textual])
+        self._parsing = pyarrow.json.ParseOptions(explicit_schema=strings)
         if pa.timestamp("s") in first_rows.schema.types:
             first_rows = self._parse(start).select(names)
         self.columns = typed_columns(first_rows[: sample_size(self.path, len(names))])
-        self.is_sampled_whole = len(first[2]) < sample_size(self.path, len(names)) and len(text) < BLOCK
-        self.late_names: list[str] = []
 
     def map(
         self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
@@ -53,7 +55,8 @@ class JsonTable(Table):
             found = dict(zip(cells.schema.names, cells.columns, strict=True))
             arrays = [found.pop(name) if name in found else pa.nulls(len(cells)) for name in names]
             cells = pa.record_batch([*arrays, *found.values()], names=[*names, *found])
-            return convert(Batch(self.path, cells, block[2], "line", range(cells.num_columns))), list(found)
+            batch = Batch(self.path, cells, block[2], "line", range(cells.num_columns), written=block[:2])
+            return convert(batch), list(found)
 
         for result, late_names in map_in_order(parse_and_convert, self._blocks, self._n_threads):
             self.late_names += [name for name in late_names if name not in self.late_names]
@@ -87,7 +90,7 @@ class JsonTable(Table):
         return pyarrow.json.read_json(
             pa.BufferReader(text),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=self._strings),
+            self._parsing,
         )
 
     def _fault(self, block: Block, message: str) -> ReadError:
@@ -103,6 +106,36 @@ class JsonTable(Table):
                 return ReadError(self.path, f"it is not JSON ({getattr(error, 'msg', error)}); {ONE_PER_LINE}", line)
         cause = message[: named.start()] if named else message
         return ReadError(self.path, cause.removeprefix("JSON parse error: "), line if named else None)
+
+
+class JsonRecords(JsonTable):
+    """Parses only the columns that `map` is asked for. The others may hold anything, even values of mixed types."""
+
+    def _find_columns(self, start: Block) -> None:
+        text, spans, _ = start
+        self._first_values: dict[str, Any] = {}
+        for row_start, row_stop in spans.tolist():
+            try:
+                row = json.loads(text[row_start:row_stop], parse_constant=lambda _: None)
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise self._fault(start, ONE_PER_LINE)
+            self._first_values |= {name: row[name] for name in row if self._first_values.get(name) is None}
+        sample_size(self.path, len(self._first_values))
+        self.columns = [
+            Column(position, name, [str(value)], "vector" if isinstance(value, list) else None)
+            for position, (name, value) in enumerate(self._first_values.items())
+        ]
+
+    def map(
+        self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
+    ) -> Iterator[Result]:
+        types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), list: pa.list_(pa.float64())}
+        names = [str(column.name) for column in (*numbers, *others)]
+        schema = pa.schema({name: types.get(type(self._first_values[name]), pa.string()) for name in names})
+        self._parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        return super().map(convert, numbers, others)
 
 
 def _refuse_infinity(word: str) -> None:

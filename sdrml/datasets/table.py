@@ -40,6 +40,8 @@ class Batch:
         The decimal mark of numbers that are still text.
     pixels : ndarray or None
         The columns that were asked for as numbers, if they were read straight into bytes; `cells` then lacks them.
+    written : (bytes, ndarray of shape (n_rows, 2)) or None
+        For CSV and JSON Lines, some of the file's text as UTF-8, and where each row starts and stops in it.
     """
 
     path: StrPath
@@ -49,6 +51,7 @@ class Batch:
     positions: Sequence[int]
     decimal: str = "."
     pixels: np.ndarray | None = None
+    written: tuple[bytes, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         self._places = {position: place for place, position in enumerate(self.positions)}

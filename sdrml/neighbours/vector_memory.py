@@ -22,11 +22,6 @@ BATCH_CELLS = 1 << 21  # values that are converted, and stored without interrupt
 ITEM_BYTES = 350  # beyond the vector, with a short key
 
 
-def full_bytes(capacity: int, n_features: int) -> int:
-    """About how much a full VectorMemory of dense float32 vectors takes."""
-    return capacity * (4 * n_features + ITEM_BYTES)
-
-
 @public("sdrml")
 class VectorMemory(KeyedMemory):
     """Holds vectors under string or 64-bit keys, and finds the most similar ones by cosine. It needs no training.

@@ -1,0 +1,73 @@
+"""Which record each key stands for, and what became of the files that earlier runs have seen.
+
+Records are numbered in the order in which they come, through all files and all runs, and that number is their key. So
+keys never collide, whatever ids the records have, and a lower key means an earlier record.
+"""
+
+import bisect
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from sdrml.cli.cleaning.judge import Dropped
+from sdrml.neighbours.keys import Key
+from sdrml.storage.state import State
+
+SHOWN_DIGITS = 8  # of a digest
+
+
+@dataclass
+class SeenFile:
+    name: str
+    digest: str  # of its bytes
+    first_key: int
+    dropped: Dropped
+
+
+@dataclass
+class Ledger:
+    """`files` is filled only if there is a state to keep."""
+
+    n_records: int = 0
+    ids: dict[int, Key] = field(default_factory=dict)  # of the records that later ones may match
+    files: list[SeenFile] = field(default_factory=list)
+
+    def names(self, keys: np.ndarray) -> list[Key]:
+        """What users know these records by: the id, or else the row, with its file if there have been other runs."""
+        return [self.ids[key] if key in self.ids else self._place(key) for key in keys.tolist()]
+
+    def seen(self, name: str, digest: str) -> list[SeenFile]:
+        """The times that this file has been gone through: once, unless one run was given it twice."""
+        return [file for file in self.files if (file.name, file.digest) == (name, digest)]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "n_records": self.n_records,
+            "id_keys": np.fromiter(self.ids, np.int64, len(self.ids)),
+            "ids": list(self.ids.values()),
+            "files": [
+                {"name": file.name, "digest": file.digest, "first_key": file.first_key} | file.dropped._asdict()
+                for file in self.files
+            ],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        ids = state.items("ids", int | str)
+        keys = state.tensor("id_keys", np.int64, (len(ids),)).tolist()
+        files = list(map(_seen_file, state.parts("files")))
+        return cls(state.integer("n_records"), dict(zip(keys, ids, strict=True)), files)
+
+    def _place(self, key: int) -> Key:
+        if not self.files:
+            return key
+        file = self.files[bisect.bisect_right(self.files, key, key=lambda file: file.first_key) - 1]
+        return f"{file.name}@{file.digest[:SHOWN_DIGITS]}:{key - file.first_key}"
+
+
+def _seen_file(state: State) -> SeenFile:
+    keys = state.tensor("keys", np.int64, (None,))
+    matches = state.tensor("matches", np.int64, keys.shape)
+    dropped = Dropped(keys, matches, state.tensor("similarities", np.float32, keys.shape))
+    return SeenFile(state.value("name", str), state.value("digest", str), state.integer("first_key"), dropped)
