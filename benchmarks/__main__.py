@@ -25,6 +25,8 @@ SUITES = [
     "recall",
     "vectors",
     "promise",
+    "text",
+    "text_scale",
     "mlp",
     "ranknet",
     "digits",

@@ -11,8 +11,8 @@ rarest hashes, and other sets look up all of theirs. At t = 0.8, for three texts
 A larger partner must share more: t * (n + m) / (1 + t) hashes if it has m. So the later hashes of a prefix, which are
 the commoner ones, serve only small partners, and each posting says up to which size it does.
 
-With `n_bands` above 0, only pairs that agree in one of the first bands count. The result is then that of `Bands.search`,
-so it does not matter which of the two a query is given to.
+With `n_bands` above 0, only pairs that agree in one of the first bands count. The result is then that of
+`Bands.search`, so it does not matter which of the two a query is given to.
 """
 
 cimport cython
@@ -65,7 +65,7 @@ cdef inline int bits_for(intp n) noexcept nogil:
 
 @cython.final
 cdef class Prefixes:
-    """The members are the rows `positions` of `sets`. Each has room in the table, but is not there until it is filed."""
+    """The members are the rows `positions` of `sets`. Each has room in the table, and enters it when it is filed."""
 
     cdef Arena arena
     cdef Sets sets

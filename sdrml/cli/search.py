@@ -90,9 +90,7 @@ def search(
         saved = saved or Comparison()
         asked = Comparison(text, vector, None if vector else saved.embed) if text or vector else saved
         if asked.completed().by_wording != isinstance(memory, TextMemory):
-            raise ValueError(
-                f"{file} holds a {type(memory).__name__}, which --{'vector' if vector else 'text'} cannot ask"
-            )
+            raise ValueError(f"{file} holds a {type(memory).__name__}, which cannot be searched by that kind of column")
         batches = map(rows_of, record_items("Searching", data, asked, options))
         write_rows(lambda: header_row, chain.from_iterable(batches), output, as_json)
         return

@@ -1,7 +1,7 @@
 """The index of a TextMemory: sets of n-grams, MinHash bands that name candidates, and a scan that misses nothing.
 
-Two texts of similarity s agree in each band with a chance of s ** 3, whatever else is held. So a search looks in as many
-bands as its threshold and recall call for, and scans if there are too few. Every candidate is compared exactly.
+Two texts of similarity s agree in each band with a chance of s ** 3, whatever else is held. So a search looks in as
+many bands as its threshold and recall call for, and scans if there are too few. Every candidate is compared exactly.
 """
 
 from typing import Any, Self
@@ -173,7 +173,7 @@ class _Search:
         self.filing_cost = queries.nbytes / max(len(queries), 1) * FILE_BYTE_COST  # per query
 
     def walk(self, bands: Bands, positions: np.ndarray, least: float, n_bands: int) -> np.ndarray:
-        """Follow the queries' chains. Returns the positions for which a scan is quicker, as it is among templated texts.
+        """Follow the queries' chains. Returns the positions for which a scan is quicker, as among templated texts.
 
         Each round may take as long as a scan for the queries that are left would, so the fewer, the further they go.
         """

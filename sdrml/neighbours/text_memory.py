@@ -47,8 +47,8 @@ class TextMemory(KeyedMemory):
     --------
     >>> from sdrml import TextMemory
     >>> memory = TextMemory()
-    >>> texts = ["The quick brown fox jumps over the dog", "Something else", "the quick brown fox jumps over the dog, too"]
-    >>> result = memory.deduplicate(["a", "b", "c"], texts)
+    >>> text = "The quick brown fox jumps over the dog"
+    >>> result = memory.deduplicate(["a", "b", "c"], [text, "Something else", text.lower() + ", too"])
     >>> result.found.tolist(), result.keys.tolist(), round(float(result.similarities[0]), 3)
     ([False, False, True], ['a'], 0.857)
     """

@@ -65,7 +65,7 @@ class Job:
         return map(self._deduplicate, self.reader.read_all(paths))
 
     def carry_on(self, paths: Sequence[Path]) -> Iterator[Outcome]:
-        """De-duplicate, and enter each file in the ledger. A file that is there already gets the verdicts that it had."""
+        """De-duplicate, and enter each file in the ledger. One that is there already gets its old verdicts."""
         n_times = Counter[tuple[str, str]]()
         for path in paths:
             with _digested(path) as (source, name, digest):

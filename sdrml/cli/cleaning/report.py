@@ -33,7 +33,8 @@ th, td { text-align: left; vertical-align: top; padding: .4rem .6rem; border-bot
 .bar { background: var(--removed); height: .8rem; margin-top: .35rem }
 mark { background: var(--mark); color: inherit }
 svg { width: 100% } svg text { fill: var(--soft); font-size: 13px } svg line { stroke: var(--line) }
-svg .threshold { stroke: var(--ink); stroke-dasharray: 4 3 } .kept { fill: var(--kept) } .removed { fill: var(--removed) }
+svg .threshold { stroke: var(--ink); stroke-dasharray: 4 3 }
+.kept { fill: var(--kept) } .removed { fill: var(--removed) }
 """
 
 
@@ -99,7 +100,8 @@ def _histogram(similarities: np.ndarray, lowest: float, threshold: float) -> str
         parts.append(f'<text x="{LEFT - 8}" y="{y(count) + 4:.1f}" text-anchor="end">{count:,}</text>')
     for start, stop, count in zip(edges, edges[1:], counts.tolist(), strict=False):
         height, kind = max(floor - y(count), 1.0 if count else 0.0), "removed" if start >= threshold else "kept"
-        box = f'x="{x(start):.1f}" y="{floor - height:.1f}" width="{0.9 * (x(stop) - x(start)):.1f}" height="{height:.1f}"'
+        box = f'x="{x(start):.1f}" y="{floor - height:.1f}"'
+        box += f' width="{0.9 * (x(stop) - x(start)):.1f}" height="{height:.1f}"'
         parts.append(f'<rect class="{kind}" {box}><title>From {start:g}: {count:,} {kind}</title></rect>')
     for tick in np.arange(math.ceil(edges[0] * 20), 21)[:: -1 if edges[0] > 0 else -2] / 20:
         parts.append(f'<text x="{x(tick):.1f}" y="{HEIGHT - 8}" text-anchor="middle">{tick:g}</text>')
@@ -111,9 +113,8 @@ def _histogram(similarities: np.ndarray, lowest: float, threshold: float) -> str
 
 
 def _thresholds(findings: Findings, chosen: float) -> str:
-    rows = [
-        '<tr><th class="number">Threshold</th><th class="number">Removed</th><th class="number">Share</th><th></th>'
-    ]
+    titles = "".join(f'<th class="number">{title}</th>' for title in ("Threshold", "Removed", "Share"))
+    rows = [f"<tr>{titles}<th></th></tr>"]
     most = max(*findings.n_dropped.values(), 1)
     for threshold, count in findings.n_dropped.items():
         numbers = (f"{threshold:g}", f"{count:,}", f"{count / findings.n_studied:.1%}")

@@ -122,7 +122,7 @@ def show_summary(summary: dict[str, Any], outputs: Outputs) -> None:
         return
     tell(
         f"{counted(summary['records'], 'record')}: kept {summary['kept']:,} ({summary['empty']:,} empty) and removed"
-        f" {summary['removed']:,}; the audited recall at {summary['min_similarity']:g} is {summary['audited_recall']:.2%}"
+        f" {summary['removed']:,}; the audited recall is {summary['audited_recall']:.2%}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Gather what the report shows. The run itself looks only above its threshold, so the first records are searched again."""
+"""Gather what the report shows. A run looks only above its threshold, so the first records are searched again."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -21,7 +21,7 @@ Added = tuple[list[Any], list[float]]  # each record's cells for the columns ADD
 
 
 class RecordWriter:
-    """The first records settle the format and the columns. With `names_are_numbers`, `duplicate_of` may hold integers."""
+    """The first records settle the format and columns. With `names_are_numbers`, `duplicate_of` may be integers."""
 
     def __init__(self, path: Path, file: IO[bytes], closing: ExitStack, names_are_numbers: bool) -> None:
         self.path, self.file, self.closing, self.names_are_numbers = path, file, closing, names_are_numbers

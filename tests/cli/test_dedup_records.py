@@ -1,0 +1,209 @@
+"""`dedup`, `index` and `search` on records."""
+
+import gzip
+import json
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from sdrml.cli import run
+from sdrml.cli.cleaning import comparison, judge, state_file
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def text(topic, n_words=20):
+    """Two of one topic have a similarity of (shorter - 2) / (longer - 2)."""
+    return " ".join(f"{topic}{i}" for i in range(n_words))
+
+
+def write(name, *bodies, **columns):
+    rows = [{"id": f"{name[0]}{i}", "body": body} for i, body in enumerate(bodies)]
+    rows = [row | {key: cells[i] for key, cells in columns.items()} for i, row in enumerate(rows)]
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def read(name, *keys):
+    return [tuple(map(json.loads(line).get, keys)) for line in Path(name).read_text().splitlines()]
+
+
+def test_json_lines_come_out_as_they_went_in(cli):
+    lines = [
+        f'{{ "price":1.50, "id": 7,"body":"{text("a")}", "more": [1, "x"]}}\r\n',
+        '{"id": 8, "body": null, "more": {"é": 1e4}, "similarity": 3}\n',
+        f'{{"body": "{text("A", 22)}", "id": 7, "more": "\\u00e9" }} \n',
+        '{"id": 9}\n{"id": 10, "body": " "}\n{"id": 11, "body": " "}\n{"id": 12, "body": NaN}\n',
+    ]
+    Path("a.jsonl").write_bytes("\n".join(lines).encode())
+    summary = cli("dedup a.jsonl --text body --id id --kept k.jsonl.gz --removed r.jsonl --json")
+    assert summary == {"records": 7, "kept": 6, "removed": 1, "empty": 5, "min_similarity": 0.8, "audited_recall": 1}
+    kept = gzip.decompress(Path("k.jsonl.gz").read_bytes()).decode()
+    assert kept == (lines[0] + lines[1] + lines[3])
+    assert Path("r.jsonl").read_text() == lines[2][:-3] + ', "duplicate_of": 7, "similarity_": 0.9} \n'
+
+
+@pytest.mark.parametrize("ending", ["\r\n", ";\n"])
+def test_csv_cells_are_unchanged_and_added_ones_are_no_formulas(cli, ending):
+    rows = ["\ufeffid;title;body", f'"=A1;B";007;"{text("a")}\n""q"""', "x; =1+1 ;", f"y;007;{text('a')} q"]
+    Path("a.csv").write_bytes("".join(row + ending for row in rows).encode())
+    cli("dedup a.csv --text title --text body --id id --kept k.csv --removed r.csv")
+    assert Path("k.csv").read_bytes().decode() == "".join(row + ending for row in rows[:3])
+    newline = ending.lstrip(";")
+    expected = f'{rows[0]};duplicate_of;similarity{newline}{rows[3]};"\'=A1;B";1.0{newline}'
+    assert Path("r.csv").read_bytes().decode() == expected
+
+
+def test_parquet_keeps_its_types_and_vectors_are_compared(cli):
+    columns = {
+        "body": pa.array([text("a"), None, text("a")]).dictionary_encode(),
+        "when": pa.array([1, 2, 3], pa.timestamp("ms", "UTC")),
+        "e": pa.array([[1, 0], [2, 0], [0, 0]], pa.list_(pa.float32())),
+    }
+    parquet.write_table(pa.table(columns, metadata={"by": "me"}), "a.parquet")
+    table = parquet.read_table("a.parquet")
+    for option, kept, removed in (("--text body", [0, 1], 2), ("--vector e", [0, 2], 1)):
+        assert cli(f"dedup a.parquet {option} --kept k.parquet --removed r.parquet --json")["empty"] == 1
+        assert parquet.read_table("k.parquet").to_pylist() == table.take(kept).to_pylist()
+        assert parquet.read_schema("k.parquet").equals(table.schema, check_metadata=True)
+        added = {"duplicate_of": 0, "similarity": 1}
+        assert parquet.read_table("r.parquet").to_pylist() == [table.to_pylist()[removed] | added]
+
+
+def test_a_record_that_comes_twice_is_dropped_across_files(cli):
+    write("a.jsonl", text("a"), text("b"))
+    out = cli("dedup a.jsonl a.jsonl --text body --id id", told="4 records: kept 2 (0 empty) and removed 2")
+    assert out.split() == ["id,duplicate_of,similarity", "a0,,", "a1,,", "a0,a0,1.0", "a1,a1,1.0"]
+
+
+def test_a_state_carries_on_and_a_file_run_again_gets_the_same_outputs(cli):
+    write("a.jsonl", text("a"), text("a", 24))
+    write("b.jsonl", text("a", 25), text("a"))  # the first is closer to a1 than a0 is
+    command = "dedup {}.jsonl --id id --state s --kept k.jsonl --removed r.jsonl"
+    for name, removed in [("a", ("a1", "a0")), ("b", ("b1", "a0"))] * 2:
+        cli(command.format(name) + " --text body" * (name == "a"))
+        assert read("r.jsonl", "id", "duplicate_of") == [removed] and read("k.jsonl", "id") == [(f"{name}0",)]
+    assert "made with --min-similarity 0.8" in cli(command.format("a") + " --min-similarity 0.9", 1)
+    assert "made without --embed" in cli(command.format("a") + " --embed model", 1)
+    assert cli("search s b.jsonl --id id").split()[1:] == ["b0,1,b0,1.0", "b1,1,a0,1.0"]
+    assert cli("info s --json")["texts"] == 2
+
+
+def test_without_ids_files_of_one_name_do_not_collide(cli):
+    for bodies in (["a"], ["b"], ["b", "a"]):
+        write("feed.jsonl", *map(text, bodies))
+        cli("dedup feed.jsonl --text body --state s --removed r.jsonl")
+    (first,), (second,) = read("r.jsonl", "duplicate_of")
+    assert first != second and first.startswith("feed.jsonl@") and first.endswith(":0") and second.endswith(":0")
+
+
+@pytest.mark.parametrize("n_replaced", [0, 1, 2])
+def test_a_run_that_is_cut_short_is_run_again(cli, monkeypatch, n_replaced):
+    write("a.jsonl", text("a"))
+    write("b.jsonl", text("b"), text("a"))
+    cli("dedup a.jsonl --text body --id id --state s --kept k.jsonl")
+    command, replace, done = "dedup b.jsonl --id id --state s --kept k.jsonl --removed r.jsonl", Path.replace, []
+
+    def replace_some(draft, target):
+        if len(done) == n_replaced:
+            raise KeyboardInterrupt
+        done.append(replace(draft, target))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_some)
+        assert run(command.split()) == 130
+    cli(command)
+    assert read("k.jsonl", "id") == [("b0",)] and read("r.jsonl", "id", "duplicate_of") == [("b1", "a0")]
+
+
+def test_a_second_run_waits_and_may_read_a_pipe(cli):
+    write("a.jsonl", text("a"))
+    cli("dedup a.jsonl --text body --state other --kept k.jsonl")
+    command = [sys.executable, "-m", "sdrml", "dedup", "-", "--text", "body", "--state", "s", "--kept", "-"]
+    with state_file.locked(Path("s")), open("a.jsonl") as data:
+        process = subprocess.Popen(command, stdin=data, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert b"waiting for another run" in process.stderr.readline()
+        os.replace("other", "s")
+    kept, told = process.communicate()
+    assert kept == b"" and b"removed 1" in told
+
+
+def test_leakage(cli):
+    write("train.jsonl", text("a"), text("a", 24))
+    write("b.jsonl", text("b"), text("b"), text("a", 28))  # only the training record that is itself a copy is close
+    cli("dedup b.jsonl --text body --against train.jsonl --removed r.jsonl --report r.html")
+    assert read("r.jsonl", "id", "duplicate_of") == [("b2", 1)] and "<mark>a24" in Path("r.html").read_text()
+
+
+def test_the_report_counts_each_threshold_and_keeps_text_as_text(cli):
+    write("a.jsonl", text("a"), text("a") + " <script>", text("b"), text("b", 26), "", id=["<b>", *"wxyz"])
+    cli("dedup a.jsonl --text body --id id --report r.html")
+    page = Path("r.html").read_text()
+    assert "<script" not in page and "<b>" not in page and "&lt;<mark>script</mark>&gt;" in page and "0.750" in page
+    for threshold, count in ((0.7, 2), (0.8, 1), (0.95, 0)):
+        assert f'>{threshold}</td><td class="number">{count}<' in page
+
+
+def test_it_stops_before_memory_runs_out_and_forgets_only_if_told(cli, monkeypatch):
+    write("a.jsonl", text("a"), text("b"), text("a"))
+    assert cli("dedup a.jsonl --text body --capacity 1 --kept all.jsonl --json")["kept"] == 3
+    monkeypatch.setattr(judge, "machine_memory", lambda: 1000)
+    assert "--capacity N" in cli("dedup a.jsonl --text body --kept k.jsonl --state s", 1)
+    assert not Path("k.jsonl").exists() and not Path("s").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--kept k.jsonl", "--kept needs --text"),
+        ("--state s", "name the column"),
+        ("--text bdy", "its names: id, body"),
+        ("--text body --kept a.jsonl", "is an input"),
+        ("--text body --kept k.csv", "would hold jsonl"),
+        ("--text body --kept - --removed -", "only one output"),
+        ("--text body --min-similarity 80", "in [0, 1]"),
+        ("--text body --state s --against a.jsonl", "--state does not go with --against"),
+        ("--vector body", "does not hold a list of numbers"),
+        ("b.csv --text body --kept k.jsonl", "format or columns differ"),
+        ("c.jsonl --text body --kept k.jsonl", "c.jsonl, line 2"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(cli, options, message):
+    write("a.jsonl", text("a"))
+    write("c.jsonl", text("a"), 5)
+    Path("b.csv").write_text("body\nsome words\n")
+    assert message in cli(f"dedup a.jsonl {options}", 1).replace("'", "")
+    assert set(os.listdir()) <= {"a.jsonl", "b.csv", "c.jsonl", "s.lock"}
+
+
+def letter_counts(texts, **_):
+    return np.array([[each.count(letter) for letter in "abc"] for each in texts], np.float32)
+
+
+def test_index_and_search_by_wording_and_by_meaning(cli, monkeypatch):
+    monkeypatch.setattr(comparison, "_model", lambda name: SimpleNamespace(encode=letter_counts))
+    write("a.jsonl", text("a"), "", text("b"))
+    write("q.jsonl", text("b", 22), "", "aaa")
+    assert cli("index a.jsonl --text body --id id -o m --json", told="1 empty record")["texts"] == 2
+    assert cli("search m q.jsonl --id id", told="1 empty record").split()[1:] == ["q0,1,a2,0.9", "q1,,,", "q2,,,"]
+    cli("index a.jsonl --text body --embed letters -o m", told="1 empty record")
+    assert cli("search m q.jsonl", told="1 empty record").split()[1:] == ["0,1,2,1.0", "1,,,", "2,1,0,1.0"]
+    assert cli("dedup a.jsonl q.jsonl --text body --embed letters --kept k.jsonl --json")["removed"] == 2
+    assert "both have the id 'a0'" in cli("index a.jsonl a.jsonl --text body --id id -o m", 1)
+
+
+def test_the_examples(cli, monkeypatch, capsys):
+    Path("lines").write_text("\n".join(map(text, "abca")))
+    monkeypatch.setattr(sys, "argv", ["", "lines"])
+    runpy.run_path(str(EXAMPLES / "near_duplicates.py"))
+    assert "tuesday: removed 50.0%" in capsys.readouterr().out
+    cache = runpy.run_path(str(EXAMPLES / "semantic_cache.py"))["SemanticCache"](lambda q: letter_counts([q]), 2)
+    assert [cache.ask(question, str.upper) for question in ["a", "aa", "b", "c", "aa"]] == ["A", "A", "B", "C", "AA"]
+    assert list(cache.answers) == cache.memory.keys() == [2, 3]
