@@ -69,7 +69,7 @@ def search(
         label, id_column=id_column, ignore=ignore, header=header, decimal=decimal, quotes=quotes, encoding=encoding,
         n_features=getattr(memory, "n_features", None), n_threads=threads,
     )  # fmt: skip
-    names_of = ledger_of(memory).names if hasattr(memory, LEDGER) else np.ndarray.tolist
+    names_of: Any = ledger_of(memory).names if hasattr(memory, LEDGER) else np.ndarray.tolist
     saved, header_row = Comparison.from_notes(notes), ["query", "rank", "key", "similarity"]
 
     def rows_of(items: Items) -> list[tuple[Any, ...]]:

@@ -113,10 +113,11 @@ class JsonRecords(JsonTable):
 
     def _find_columns(self, start: Block) -> None:
         text, spans, _ = start
+        decoder = json.JSONDecoder(parse_constant=lambda _: None)  # NaN is how Python writes a missing value
         self._first_values: dict[str, Any] = {}
         for row_start, row_stop in spans.tolist():
             try:
-                row = json.loads(text[row_start:row_stop], parse_constant=lambda _: None)
+                row = decoder.decode(text[row_start:row_stop].decode())
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):

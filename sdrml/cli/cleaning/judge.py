@@ -9,7 +9,8 @@ from sdrml._core.machine import machine_memory
 from sdrml.neighbours.keyed_memory import KeyedMemory
 
 MEMORY_SHARE = 2 / 3  # of the machine's, for the rows that are compared with
-CHECK_GROWTH = 1.05  # a memory is weighed whenever it has grown by this much, since that goes through all its keys
+# Weighing a memory goes through all its keys. So it is done when their number has doubled, or near the limit sooner.
+FAR_GROWTH, NEAR_GROWTH, NEAR_SHARE = 2, 1.05, 1 / 20
 
 
 class Dropped(NamedTuple):
@@ -58,8 +59,9 @@ class Judge:
     def _check_room(self) -> None:
         if len(self.memory) < self._next_check:
             return
-        self._next_check = len(self.memory) * CHECK_GROWTH
-        if (n_bytes := self.memory.nbytes) > MEMORY_SHARE * machine_memory():
+        n_bytes = self.memory.nbytes
+        self._next_check = len(self.memory) * (NEAR_GROWTH if n_bytes > NEAR_SHARE * machine_memory() else FAR_GROWTH)
+        if n_bytes > MEMORY_SHARE * machine_memory():
             raise TooLargeError(
                 f"the {len(self.memory):,} distinct rows so far take {format_bytes(n_bytes)}, and more would outgrow"
                 f" this machine's {format_bytes(machine_memory())}; use a larger machine, split the input, or give"

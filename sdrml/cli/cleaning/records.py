@@ -59,7 +59,7 @@ class RecordReader:
             raise ReadError(table.path, f"{vector.title} does not hold a list of numbers in each row")
 
         def convert(batch: Batch) -> Records:
-            ids = values.as_keys(batch, id_column, "id") if id_column else None
+            ids = _ids(batch, id_column) if id_column else None
             text = _joined([_strings(batch, column) for column in texts]) if texts else None
             contents, compared = with_direction(values.as_vectors(batch, vector)) if vector else _not_blank(text)
             id_type = batch.column(id_column).type if id_column else None
@@ -84,6 +84,14 @@ class RecordReader:
         ):
             options = dataclasses.replace(options, header=True)  # a column can have a name only in a header
         return table_of(source, found, options, names)
+
+
+def _ids(batch: Batch, column: Column) -> np.ndarray:
+    """Strings are taken as they came, which also spares the import of Arrow's functions, a tenth of a short run."""
+    cells = batch.column(column)
+    if pa.types.is_string(cells.type) and all(ids := cells.to_pylist()):
+        return np.array(ids, object)
+    return values.as_keys(batch, column, "id")
 
 
 def _strings(batch: Batch, column: Column) -> pa.Array:
