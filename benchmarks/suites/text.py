@@ -30,7 +30,7 @@ def made_up_texts(n_texts: int) -> list[str]:
 
 def deduplicated(texts: list[str], recall: float = 0.99) -> tuple[np.ndarray, TextMemory]:
     memory = TextMemory(recall=recall, n_threads=THREADS)
-    return memory.deduplicate(range(len(texts)), texts).found, memory
+    return memory.deduplicate(np.arange(len(texts)), texts).found, memory
 
 
 def race(bench: Bench, name: str, texts: list[str], truth: np.ndarray, peers: Iterable[str]) -> str:
