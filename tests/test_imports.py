@@ -20,7 +20,7 @@ BELOW = {
     "memory": BASE,
     "optim": BASE | {"metrics", "plots"},
     "neighbours": BASE | {"memory", "encoders"},
-    "distributed": BASE | {"memory", "neighbours"},
+    "distributed": BASE | {"memory", "neighbours", "datasets"},
     "models": BASE | {"neighbours", "memory", "encoders", "optim", "metrics", "plots"},
     "__init__": BASE,
     "__main__": {"cli"},

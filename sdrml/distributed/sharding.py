@@ -1,5 +1,6 @@
-"""How ids are dealt out to shards, and how the shards' answers are put together."""
+"""How ids and keys are dealt out to shards, and how the shards' answers are put together."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sdrml.memory.codes import Codes
-from sdrml.memory.matches import Matches
+from sdrml.memory.matches import Matches, Neighbours
 from sdrml_ext import recall
 
 
@@ -19,6 +20,17 @@ def shard_of(ids: Any, n_shards: int) -> np.ndarray:
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     x ^= x >> np.uint64(31)
     return np.asarray((x >> np.uint64(32)) * np.uint64(n_shards) >> np.uint64(32), np.intp)
+
+
+def shard_of_keys(keys: np.ndarray, n_shards: int) -> np.ndarray:
+    """Each key's shard: that of the CRC-32 of a string, or the XOR of a number's halves. Part of the file format."""
+    if keys.dtype != object:
+        return shard_of(keys ^ keys >> 32, n_shards)
+    ids = [
+        zlib.crc32(key.encode(errors="surrogatepass")) if isinstance(key, str) else (key ^ key >> 32) & 0xFFFFFFFF
+        for key in keys.tolist()
+    ]
+    return shard_of(np.array(ids, np.uint32), n_shards)
 
 
 @dataclass
@@ -49,3 +61,15 @@ def merge_matches(parts: Sequence[Matches], max_ids: int) -> Matches:
     ids, hits = np.concatenate([part.ids for part in parts]), np.concatenate([part.hits for part in parts])
     offsets, found = recall.merge(ends, ids, hits, max_ids)
     return Matches(offsets, found[0], found[1])
+
+
+def merge_neighbours(parts: Sequence[Neighbours], k: int | None) -> Neighbours:
+    """The best k of each row, or with None all, from shards that answered the same queries and share no key."""
+    queries = np.concatenate([np.repeat(np.arange(len(part)), part.counts) for part in parts])
+    keys = np.concatenate([part.keys for part in parts])
+    similarities = np.concatenate([part.similarities for part in parts])
+    order, counts = np.lexsort((-similarities, queries)), np.sum([part.counts for part in parts], axis=0)
+    if k is not None:
+        ranks = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+        order, counts = order[ranks < k], np.minimum(counts, k)
+    return Neighbours(np.concatenate([[0], np.cumsum(counts)]), keys[order], similarities[order])
