@@ -12,6 +12,10 @@ from sdrml._core.checks import check_int
 from sdrml._core.machine import machine_memory
 from sdrml._core.threads import MAX_THREADS, thread_count
 
+# Dask has glibc give back every freed block of 64 KiB or more. Each batch then gets fresh pages from the system, which
+# doubles the time of a de-duplication. These let a worker keep the blocks of one round for the next.
+MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
 
 @contextmanager
 def local_cluster(n_workers: int, n_threads: int | None = None, memory_limit: int | str = "auto") -> Iterator[Client]:
@@ -61,6 +65,10 @@ class TidyNanny(Nanny):
     # The nannies of a process start their workers side by side. The first notes the values, and the last resets them.
     _n_starting: ClassVar[int] = 0
     _earlier_values: ClassVar[dict[str, str | None]] = {}
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.pre_spawn_env.update(MALLOC_SETTINGS)
 
     async def instantiate(self) -> Any:
         if not TidyNanny._n_starting:

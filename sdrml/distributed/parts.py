@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from sdrml._core.buffers import read_only_view
 from sdrml._core.checks import RowError
 from sdrml.distributed.sharding import shard_of_keys
 from sdrml.neighbours.holdings import Holdings
 from sdrml.neighbours.keyed_memory import KeyedMemory
 from sdrml.neighbours.keys import Key, as_keys
+from sdrml.neighbours.stores import DenseStore
 from sdrml.storage.state import State
 
 
@@ -133,5 +135,15 @@ def key_array(keys: Any) -> np.ndarray:
 
 
 def _restore_batch(kind: Any, entries: dict[str, Any]) -> Any:
-    pages = entries.get("pages")
-    return kind.from_state(State(entries, "a part"), *([pages[0]["rows"].dtype] if pages else []))
+    """The arrays are made read-only, and so are used where they arrived, with no copy."""
+    entries = _read_only(entries)
+    dtype = [entries["pages"][0]["rows"].dtype] if kind is DenseStore else []
+    return kind.from_state(State(entries, "a part"), *dtype)
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _read_only(entry) for name, entry in value.items()}
+    if isinstance(value, list):
+        return [_read_only(entry) for entry in value]
+    return read_only_view(value) if isinstance(value, np.ndarray) else value

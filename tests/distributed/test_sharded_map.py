@@ -6,20 +6,12 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
 from kinds import KINDS
 from twins import as_pairs, random_codes
 
 import sdrml
-from sdrml.distributed import ShardedSDRMap, ShardsLostError
+from sdrml.distributed import ShardedSDRMap, ShardsLostError, residence
 from sdrml.distributed.sharding import shard_of
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "1GiB"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        yield client
 
 
 @pytest.fixture
@@ -33,7 +25,7 @@ def test_the_hash_is_splitmix64_and_deals_evenly():
 
 
 def test_answers_equal_those_of_local_shards(client, items, monkeypatch):
-    monkeypatch.setattr("sdrml.distributed.MESSAGE_BITS", 5000)
+    monkeypatch.setattr("sdrml.distributed.sharded_map.MESSAGE_BITS", 5000)
     ids, codes = items
     local, cues = [sdrml.SDRMap(128, 4) for _ in range(3)], [*codes[:900, :6], [], [3]]
     for i, shard in enumerate(local):
@@ -84,12 +76,17 @@ def test_save_is_whole_or_absent_and_loads_on_other_workers(client, items, tmp_p
         assert len(list(tmp_path.iterdir())) == 2
         sharded.clear()
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr("sdrml.distributed.replacing", lambda path: 1 / 0)
+            patch.setattr("sdrml.distributed.manifest.replacing", lambda path: 1 / 0)
             sharded.save(tmp_path)
     assert (
         sdrml.load(tmp_path / json.loads((tmp_path / "manifest.json").read_text())["shards"][0]).query(codes) == before
     )
+    for name in ("OMP_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED"):
+        monkeypatch.delenv(name, raising=False)
+    environment = dict(os.environ)
     with ShardedSDRMap.load(tmp_path) as own_cluster:
+        assert dict(os.environ) == environment
+        assert list(own_cluster.client.run(os.getenv, "OMP_NUM_THREADS").values()) == ["1"]
         assert own_cluster.query(codes) == before and len(own_cluster.client.nthreads()) == 1
         services = own_cluster.client.cluster.scheduler.http_server._sockets.values()
         assert {socket.getsockname()[0] for socket in services} == {"127.0.0.1"}
@@ -101,16 +98,15 @@ def test_a_dead_worker_is_named_and_its_shards_restored(client, items, tmp_path)
         sharded.store(ids, codes)
         sharded.save(tmp_path)
         before = sharded.query(codes)
-        psutil.Process(client.run(os.getpid)[sharded._homes[1]]).kill()
+        psutil.Process(client.run(os.getpid)[sharded._placement.homes[1]]).kill()
         for call in (lambda: sharded.query(codes), lambda: sharded.store(ids, codes), lambda: sharded.save(tmp_path)):
             with pytest.raises(ShardsLostError, match=r"shards \[1, 3\]"):
                 call()
         assert sharded.restore() == [1, 3]
         assert sharded.query(codes) == before
 
-        client.run(
-            sdrml.distributed.tasks.release, sharded._token, workers=[sharded._homes[0]]
-        )  # as after a restart in place
+        home = sharded._placement.homes[0]
+        client.run(residence.release, sharded._placement.token, workers=[home])  # as after a restart in place
         with pytest.raises(ShardsLostError):
             sharded.query(codes)
         assert 0 in sharded.restore() and sharded.query(codes) == before
@@ -118,6 +114,6 @@ def test_a_dead_worker_is_named_and_its_shards_restored(client, items, tmp_path)
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_folders_of_older_releases_open(client, version):
-    folder = Path(__file__).parent / "files"
+    folder = Path(__file__).parent.parent / "files"
     with ShardedSDRMap.load(folder / f"shards.{version}", client) as old:
         np.testing.assert_array_equal(KINDS["SDRMap"].answer(old), np.load(folder / f"answers.{version}.npz")["shards"])
