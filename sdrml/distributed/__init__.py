@@ -9,6 +9,7 @@ from sdrml.distributed.cluster import local_cluster
 from sdrml.distributed.placement import ShardsLostError
 from sdrml.distributed.records import Records
 from sdrml.distributed.sharded_map import ShardedSDRMap
+from sdrml.distributed.sharded_texts import ShardedTextMemory
 from sdrml.distributed.sharded_vectors import ShardedVectorMemory
 
-__all__ = ["Records", "ShardedSDRMap", "ShardedVectorMemory", "ShardsLostError", "local_cluster"]
+__all__ = ["Records", "ShardedSDRMap", "ShardedTextMemory", "ShardedVectorMemory", "ShardsLostError", "local_cluster"]

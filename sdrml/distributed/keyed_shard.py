@@ -13,7 +13,7 @@ from sdrml.distributed import residence
 from sdrml.distributed.parts import Form, Part, Round, Span
 from sdrml.distributed.referee import LATE_PENALTY, Proposal
 from sdrml.memory.matches import Neighbours
-from sdrml.neighbours.deduplication import BATCH_ITEMS, REPEAT_RECALL, Deduplication
+from sdrml.neighbours.deduplication import Deduplication
 from sdrml.neighbours.holdings import UNLIMITED, Holdings
 from sdrml.neighbours.index import RESULT_CELLS
 from sdrml.neighbours.keys import Key
@@ -109,7 +109,7 @@ class KeyedShard:
         self.settle(last_kept)
         call, items = self._call, part.cut(span)
         assert call is not None
-        recall = max(self.form.memory.recall, REPEAT_RECALL if is_repeat else 0)
+        recall = max(self.form.memory.recall, self.holdings.index.repeat_recall if is_repeat else 0)
         own = items.positions_of(self.number)
         self._check_room(part, len(own))
         own_keys = items.keys[own].tolist()
@@ -119,9 +119,11 @@ class KeyedShard:
         staying = held[np.array(first_rows_of_held, np.int64) == items.rows[held]]
 
         fresh = own[~is_held]
-        trial = call.trial = _Trial(int(items.rows[0]), Part(items.batch.take(fresh), None, fresh, 0, 1), items.keys[fresh])
+        trial = call.trial = _Trial(
+            int(items.rows[0]), Part(items.batch.take(fresh), None, fresh, 0, 1), items.keys[fresh]
+        )
         dropped = _Candidates(self.holdings, trial.keys.tolist(), trial.part.batch, least, recall, self.n_threads)
-        trial.is_stored = ~dropped.run(UNLIMITED, BATCH_ITEMS).found
+        trial.is_stored = ~dropped.run(UNLIMITED, STORED_AT_ONCE).found
         candidates = fresh[trial.is_stored]
 
         proposal = Proposal(candidates, staying)

@@ -189,7 +189,9 @@ class Sharded:
             if self._is_closed:
                 raise ValueError(f"this {type(self).__name__} is closed")
             if self._is_mid_call:
-                raise RuntimeError("a call of deduplicate_in_rounds is under way; finish it first, or close its iterator")
+                raise RuntimeError(
+                    "a call of deduplicate_in_rounds is under way; finish it first, or close its iterator"
+                )
             yield self._placement
 
     def _ask_all(self, task: Callable[..., Any], *arguments: Any) -> list[Any]:

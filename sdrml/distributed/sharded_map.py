@@ -209,9 +209,7 @@ class ShardedSDRMap(Sharded):
         shards.gather(lambda: self.client.compute([delayed(_check_block)(*block, self.sdr_size) for block in blocks]))
         n_at_once = 2 * len(self.client.nthreads())
         for first in range(0, len(blocks), n_at_once):
-            dealt = [
-                delayed(_deal_block)(*b, self.sdr_size, self.n_shards) for b in blocks[first : first + n_at_once]
-            ]
+            dealt = [delayed(_deal_block)(*b, self.sdr_size, self.n_shards) for b in blocks[first : first + n_at_once]]
             shares = self.client.compute([block[shard] for shard in range(self.n_shards) for block in dealt])
             _send(shards, method, [shares[i * len(dealt) : (i + 1) * len(dealt)] for i in range(self.n_shards)])
 

@@ -3,7 +3,7 @@ import pytest
 from sdrml.distributed import local_cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_cluster():
     with local_cluster(2, n_threads=2, memory_limit="1GiB") as client:
         yield client

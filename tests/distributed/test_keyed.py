@@ -131,7 +131,7 @@ def test_vectors_come_back_in_the_order_asked(client, rng, form):
 
 
 def test_a_worker_that_is_full_refuses_more(client, rng):
-    def limit(dask_worker, n_bytes):
+    def limit(n_bytes, dask_worker):
         dask_worker.memory_manager.memory_limit = n_bytes
 
     def used():

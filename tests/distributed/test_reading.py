@@ -19,7 +19,9 @@ from sdrml.distributed import Records, ShardedTextMemory, ShardedVectorMemory
 @pytest.fixture
 def rows(rng):
     topics = rng.integers(0, 60, 200).tolist()
-    return [{"url": f"u{i}", "body": f"é{t} is the subject", "vector": np.eye(60)[t].tolist()} for i, t in enumerate(topics)]
+    return [
+        {"url": f"u{i}", "body": f"é{t} is the subject", "vector": np.eye(60)[t].tolist()} for i, t in enumerate(topics)
+    ]
 
 
 def lines_of(rows):
