@@ -1,14 +1,25 @@
-"""ShardedSDRMap on two one-thread workers."""
+"""The sharded memories, on one-thread workers on this machine."""
 
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
-from distributed import Client, LocalCluster
+import numpy as np
+import pyarrow as pa
+from distributed import Client
+from pyarrow import parquet
 
+from benchmarks import corpora
 from benchmarks.data import random_codes, scattered_ids
-from benchmarks.harness import Bench, Job
-from sdrml import SDRMap
-from sdrml.distributed import ShardedSDRMap
+from benchmarks.harness import Bench, Job, resident_mib
+from sdrml import SDRMap, TextMemory, VectorMemory
+from sdrml.distributed import Records, ShardedSDRMap, ShardedTextMemory, ShardedVectorMemory, local_cluster
 from sdrml.distributed.sharding import merge_matches, shard_of
+
+MEMORIES = {"texts": (TextMemory, ShardedTextMemory), "embeddings": (VectorMemory, ShardedVectorMemory)}
+GROUP_ROWS = {"texts": 32768, "embeddings": 16384}  # of the Parquet files
+SMALL_LIMIT, N_SMALL_WORKERS = 550 << 20, 8
 
 
 def capacity(bench: Bench, client: Client) -> None:
@@ -54,10 +65,84 @@ def throughput(bench: Bench, client: Client) -> None:
             )
 
 
-def run(bench: Bench) -> None:
+def corpus(bench: Bench, kind: str, names: Any = corpora.CORPORA) -> Any:
+    """The real texts or embeddings. The quick mode makes up a few, with repeats."""
+    if bench.quick:
+        rng = np.random.default_rng(0)
+        X = rng.standard_normal((1500, 256), np.float32)[rng.integers(0, 1500, 2000)]
+        return X if kind == "embeddings" else [" ".join(map(str, row)) for row in X[:, :8]]
+    if kind == "texts":
+        return [text for name in names for text in corpora.texts(name)]
+    return np.concatenate([corpora.embeddings(name) for name in names])
+
+
+def write_parquet(X: Any, path: Path, group_rows: int) -> Path:
+    cells = pa.array(X) if isinstance(X, list) else pa.FixedSizeListArray.from_arrays(X.ravel(), X.shape[1])
+    parquet.write_table(pa.table({"item": cells}), path, group_rows, use_dictionary=False)
+    return path
+
+
+def agreement(bench: Bench, client: Client, kind: str) -> None:
+    """On the descriptions, which have the most duplicates, and chains of them."""
+    local, sharded = MEMORIES[kind]
+    X = corpus(bench, kind, ["descriptions"])
+    kept = ~local().deduplicate(range(len(X)), X).found
+    for n_shards in (2, 4):
+        with sharded(n_shards=n_shards, client=client) as memory:
+            also_kept = ~memory.deduplicate(None, X).found
+        name = f"Rows of {len(X):,} {kind} that {n_shards} shards and one memory both keep, of those that either keeps"
+        bench.at_least(name, (kept & also_kept).sum() / (kept | also_kept).sum(), 0.999, ".3%")
+
+
+def deduplication_speed(bench: Bench, client: Client, kind: str, folder: Path) -> None:
+    local, sharded = MEMORIES[kind]
+    X = corpus(bench, kind)
+    path = write_parquet(X, folder / f"{kind}.parquet", GROUP_ROWS[kind])
+
+    def from_file() -> Any:
+        cells = parquet.read_table(path).column("item")
+        return cells if kind == "texts" else cells.combine_chunks().flatten().to_numpy().reshape(len(X), -1)
+
+    def on_workers(items: Any) -> None:
+        with sharded(n_shards=2, client=client) as memory:
+            memory.deduplicate(None, items)
+
+    sources = {"in memory": (X, lambda: X), "in a Parquet file": (Records(path, "item"), from_file)}
+    for source, (items, read) in sources.items():
+        here = bench.time(Job(lambda read=read: local(n_threads=2).deduplicate(range(len(X)), read())))["seconds"]
+        there = bench.time(Job(lambda items=items: on_workers(items)))["seconds"]
+        name = f"{len(X):,} {kind} {source} on two workers ({there:.2f} s), as a share of two local threads"
+        bench.at_least(name, here / there, 0.7, ".0%")
+
+
+def beyond_one_worker(bench: Bench, folder: Path) -> None:
+    """The embeddings, and then again with their components in another order, which makes them new ones."""
+    X = corpus(bench, "embeddings")
+    halves = X, X[:, np.random.default_rng(0).permutation(X.shape[1])]
+    paths = [write_parquet(half, folder / f"half{i}.parquet", 4096) for i, half in enumerate(halves)]
+    n_rows, n_bytes = 2 * len(X), 2 * X.nbytes
+    del X, halves
+    n_workers, limit = bench.size(N_SMALL_WORKERS, 1), SMALL_LIMIT
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-        Client(cluster) as client,
+        local_cluster(n_workers, n_workers, limit) as client,
+        ShardedVectorMemory(n_shards=n_workers, client=client) as memory,
     ):
-        capacity(bench, client)
-        throughput(bench, client)
+        resident = [
+            resident_mib() for _ in memory.deduplicate_in_rounds(None, Records(paths, "item", partition_bytes=8 << 20))
+        ]
+        name = f"{n_rows:,} embeddings on {n_workers} workers of {limit >> 20} MiB, as a multiple of that limit"
+        bench.at_least(name, n_bytes / limit, 1.5, ".2f")
+        bench.figure("What their shards then hold", f"{len(memory):,} vectors in {memory.nbytes >> 20:,} MiB")
+    early = len(resident) // 10
+    bench.at_most("MiB that the client gains after the first tenth", max(resident[early:]) - resident[early], 20, ".1f")
+
+
+def run(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        with local_cluster(2, n_threads=2) as client:
+            capacity(bench, client)
+            throughput(bench, client)
+            for kind in MEMORIES:
+                agreement(bench, client, kind)
+                deduplication_speed(bench, client, kind, Path(folder))
+        beyond_one_worker(bench, Path(folder))

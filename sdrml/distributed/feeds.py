@@ -26,6 +26,7 @@ class Step(NamedTuple):
     span: Span
     rows: np.ndarray  # of the span's items, counted through the call
     all_rows: range  # that the round covers, with those that have nothing to compare
+    copies: list[Any]  # the tasks that bring the part to the shards ahead of time
 
 
 class Feed:
@@ -40,16 +41,13 @@ class Feed:
     def check(self) -> None:
         """Raise an error if any item or key is bad."""
 
-    def work_ahead(self) -> None:
-        """Prepare the next part, while the workers are busy."""
-
 
 def feed_of(keys: Any, X: Any, form: Form, shards: Placement) -> Feed:
     """With None for `keys`, an item's key is its row number, or the id that its `Records` name."""
     if isinstance(X, Records):
         if keys is not None:
             raise TypeError("Records bring their own keys: give None for `keys`, and name a column as their `id`")
-        return WorkerFeed([dask.delayed(read, pure=False)() for read in X.readers()], form, shards)
+        return WorkerFeed(X.readers(), form, shards)
     if dask.is_dask_collection(X):
         return WorkerFeed(_partitions_of(keys, X), form, shards)
     return ClientFeed(keys, X, form, shards)
@@ -62,21 +60,8 @@ class ClientFeed(Feed):
         self.keys, (self.items, self.n_items) = None if keys is None else key_array(keys), form.check(X)
         _check_lengths(self.keys, self.n_items)
         self.form, self.shards = form.settled_by(X), shards
-        self._ready: deque[Step] = deque()
-        self._unsent: Iterator[Step] = iter(())
 
     def steps(self, keys_only: bool = False) -> Iterator[Step]:
-        self._unsent = self._send(keys_only)
-        self.work_ahead()
-        while self._ready:
-            yield self._ready.popleft()
-            self.work_ahead()
-
-    def work_ahead(self) -> None:
-        if not self._ready and (step := next(self._unsent, None)):
-            self._ready.append(step)
-
-    def _send(self, keys_only: bool) -> Iterator[Step]:
         start, n_at_once = 0, FIRST_PART_ITEMS
         while start < self.n_items:
             stop = min(start + n_at_once, self.n_items)
@@ -84,14 +69,19 @@ class ClientFeed(Feed):
             keys, rows = None if self.keys is None else self.keys[start:stop], np.arange(stop - start)
             part: Any = Part(batch, keys, rows, len(rows), self.shards.n_shards)
             n_bytes = part.__sizeof__()
+            copies = []
             if n_bytes > INLINE_BYTES:
                 (part,) = self.shards.client.scatter([part], hash=False)
-            yield Step(part, Span(0, len(rows), start), start + rows, range(start, stop))
+                copies = self.shards.send_ahead(part)
+            yield Step(part, Span(0, len(rows), start), start + rows, range(start, stop), copies)
             start, n_at_once = stop, min(PART_BYTES * len(rows) // n_bytes + 1, ROUND_ITEMS)
 
 
 class WorkerFeed(Feed):
-    """Partitions that the workers read, check and encode. The client learns only which rows have an item."""
+    """Partitions that the workers read, check and encode. The client learns only which rows have an item.
+
+    Each is a delayed Partition, or a function that reads one.
+    """
 
     def __init__(self, partitions: Sequence[Any], form: Form, shards: Placement) -> None:
         self.partitions, self.form, self.shards = partitions, form, shards
@@ -108,6 +98,7 @@ class WorkerFeed(Feed):
                 part = self._compute(_encode, partition, self.form, self.shards.n_shards, keys_only)
                 started.append((part, self.shards.client.submit(_outline, part, pure=False)))
             part, outline = started.popleft()
+            copies = self.shards.send_ahead(part)
             with rows_from(first_row):
                 rows, n_rows = self.shards.result_of(outline)
             n_rounds = -(-len(rows) // ROUND_ITEMS) or 1
@@ -115,7 +106,7 @@ class WorkerFeed(Feed):
                 span = Span(len(rows) * i // n_rounds, len(rows) * (i + 1) // n_rounds, first_row)
                 low, high = rows[span.start] if i else 0, n_rows if i == n_rounds - 1 else rows[span.stop]
                 all_rows = range(first_row + low, first_row + high)
-                yield Step(part, span, first_row + rows[span.start : span.stop], all_rows)
+                yield Step(part, span, first_row + rows[span.start : span.stop], all_rows, copies)
             first_row += n_rows
 
     def check(self) -> None:
@@ -123,6 +114,8 @@ class WorkerFeed(Feed):
             pass
 
     def _compute(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        if not dask.is_dask_collection(arguments[0]):
+            return self.shards.client.submit(task, *arguments, pure=False)
         return self.shards.client.compute(dask.delayed(task, pure=False)(*arguments))
 
 
@@ -167,11 +160,17 @@ def _check_lengths(keys: Any, n_items: int) -> None:
 # These run on the workers.
 
 
-def _settle_form(partition: Partition, form: Form) -> Form:
+def _read(source: Partition | Callable[[], Partition]) -> Partition:
+    return source() if callable(source) else source
+
+
+def _settle_form(source: Any, form: Form) -> Form:
+    partition = _read(source)
     return form.settled_by(partition.X) if len(partition.rows) else form
 
 
-def _encode(partition: Partition, form: Form, n_shards: int, keys_only: bool) -> Part:
+def _encode(source: Any, form: Form, n_shards: int, keys_only: bool) -> Part:
+    partition = _read(source)
     keys, batch = None if partition.keys is None else key_array(partition.keys), None
     _check_lengths(keys, len(partition.rows))
     if len(partition.rows) and not keys_only:

@@ -22,6 +22,7 @@ from sdrml.storage import load
 
 FIRST_MATCHES = 4  # per item; one that needs more is searched again
 STORED_AT_ONCE = 8192
+ROUNDS_IN_FLIGHT = 2  # one that is running, and one that waits for its verdicts
 
 
 class KeyedShard:
@@ -86,7 +87,7 @@ class KeyedShard:
         recall, batches = self.form.memory.recall, _in_steps(batch, step)
         return Neighbours.concatenate([self.holdings.search(b, k, least, recall, self.n_threads) for b in batches])
 
-    # The steps of `deduplicate`. Each may be run twice in a row.
+    # The steps of `deduplicate`. Each may be run again, if a shard moves meanwhile.
 
     def begin(self) -> int:
         """Start a call. Returns how many keys are held."""
@@ -104,11 +105,34 @@ class KeyedShard:
             self._call.first_rows.setdefault(key, row)
         return len(held) > 0
 
-    def propose(self, part: Part, span: Span, least: float, is_repeat: bool, last_kept: "Kept | None") -> Proposal:
+    def propose(self, part: Part, span: Span, least: float, is_repeat: bool, last: Neighbours | None) -> Proposal:
         """Settle the last round, store this one's own candidates for now, and give every item's matches here."""
-        self.settle(last_kept)
-        call, items = self._call, part.cut(span)
-        assert call is not None
+        assert self._call is not None
+        proposals, place = self._call.proposals, (span.first_row, span.start)
+        if place not in proposals:
+            self._settle(last)
+            proposals[place] = self._propose(self._call, part, span, least, is_repeat)
+            if len(proposals) > ROUNDS_IN_FLIGHT:
+                del proposals[min(proposals)]
+        return proposals[place]
+
+    def finish(self, last: Neighbours | None) -> list[Key]:
+        """End the call. Returns the keys that it pushed out."""
+        if self._call is None:
+            return []
+        self._settle(last)
+        evicted, self._call = self._call.evicted, None
+        return self.still_out(Keys(evicted))
+
+    def abandon(self) -> None:
+        """Forget the keys that an unfinished call has stored. They are the newest."""
+        if self._call is not None:
+            n_older = max(self._call.n_keys_before - len(self._call.evicted), 0)
+            self.form.memory.remove(self.form.memory.keys()[n_older:])
+            self._call = None
+
+    def _propose(self, call: "_Call", part: Part, span: Span, least: float, is_repeat: bool) -> Proposal:
+        items = part.cut(span)
         recall = max(self.form.memory.recall, self.holdings.index.repeat_recall if is_repeat else 0)
         own = items.positions_of(self.number)
         self._check_room(part, len(own))
@@ -119,12 +143,12 @@ class KeyedShard:
         staying = held[np.array(first_rows_of_held, np.int64) == items.rows[held]]
 
         fresh = own[~is_held]
-        trial = call.trial = _Trial(
-            int(items.rows[0]), Part(items.batch.take(fresh), None, fresh, 0, 1), items.keys[fresh]
+        local = _Candidates(
+            self.holdings, items.keys[fresh].tolist(), (items.batch, fresh), least, recall, self.n_threads
         )
-        dropped = _Candidates(self.holdings, trial.keys.tolist(), trial.part.batch, least, recall, self.n_threads)
-        trial.is_stored = ~dropped.run(UNLIMITED, STORED_AT_ONCE).found
-        candidates = fresh[trial.is_stored]
+        is_dropped = local.run(UNLIMITED, STORED_AT_ONCE).found
+        candidates, dropped = fresh[~is_dropped], fresh[is_dropped]
+        call.trial = _Trial(items, candidates, dropped)
 
         proposal = Proposal(candidates, staying)
         queries = np.delete(first_rows(len(items)), np.concatenate([candidates, staying]))
@@ -135,36 +159,20 @@ class KeyedShard:
                 queries = self._enter(proposal, found, queries, k, items, position_of)
         return proposal
 
-    def settle(self, kept: "Kept | None") -> None:
-        """Hold just those own items of the open round that the referee kept. A round that was never judged is undone."""
+    def _settle(self, verdicts: Neighbours | None) -> None:
+        """Hold just those own items of the open round that the referee kept."""
         assert self._call is not None
         call, trial = self._call, self._call.trial
-        if trial is None:
+        if trial is None or verdicts is None:
             return
-        is_judged = kept is not None and kept.first_row == trial.first_row
-        is_kept = kept.mask[trial.part.rows] if kept and is_judged else np.zeros(len(trial.keys), bool)
-        self.holdings.remove(trial.keys[trial.is_stored & ~is_kept].tolist())
-        revived = np.flatnonzero(is_kept & ~trial.is_stored).astype(np.int32)
-        self._store(trial.keys[revived], trial.part.batch, revived, UNLIMITED)
+        is_kept = ~verdicts.found
+        self.holdings.remove(trial.keys[trial.candidates[~is_kept[trial.candidates]]].tolist())
+        revived = np.flatnonzero(is_kept[trial.dropped]).astype(np.int32)
+        self._store(trial.keys[trial.dropped[revived]], trial.dropped_items.batch, revived, UNLIMITED)
         evicted = self.holdings.keys.oldest_keys(max(len(self.holdings.keys) - self.quota, 0))
         self.holdings.remove(evicted)
         call.evicted += evicted
         call.trial = None
-
-    def finish(self, last_kept: "Kept | None") -> list[Key]:
-        """End the call. Returns the keys that it pushed out."""
-        if self._call is None:
-            return []
-        self.settle(last_kept)
-        evicted, self._call = self._call.evicted, None
-        return self.still_out(Keys(evicted))
-
-    def abandon(self) -> None:
-        """Forget the keys that an unfinished call has stored. They are the newest."""
-        if self._call is not None:
-            n_older = max(self._call.n_keys_before - len(self._call.evicted), 0)
-            self.form.memory.remove(self.form.memory.keys()[n_older:])
-            self._call = None
 
     def _check_keys(self, items: Round, own: np.ndarray, own_keys: list[Key]) -> np.ndarray:
         """Refuse a key that is held with other content, or comes twice with two. Returns which own keys are held."""
@@ -231,19 +239,13 @@ class Keys:
         self.keys = keys
 
 
-class Kept:
-    """Which items the referee kept, of the round that starts at `first_row`."""
-
-    def __init__(self, first_row: int, mask: np.ndarray) -> None:
-        self.first_row, self.mask = first_row, mask
-
-
 class _Trial:
-    """A shard's own items of a round that is not settled yet. `part.rows` are their positions in that round."""
+    """A round that is not settled yet: the positions of the shard's own items that it has stored, and dropped."""
 
-    def __init__(self, first_row: int, part: Part, keys: np.ndarray) -> None:
-        self.first_row, self.part, self.keys = first_row, part, keys
-        self.is_stored = np.ones(len(keys), bool)  # until it is known, so that undoing the round misses none
+    def __init__(self, items: Round, candidates: np.ndarray, dropped: np.ndarray) -> None:
+        self.keys, self.candidates, self.dropped = items.keys, candidates, dropped
+        batch = items.batch.take(dropped) if len(dropped) else None
+        self.dropped_items = Part(batch, None, dropped, len(items), 1)  # a part can move with its shard
 
 
 class _Call:
@@ -253,14 +255,16 @@ class _Call:
         self.n_keys_before = n_keys_before
         self.first_rows: dict[Key, int] = {}  # the call's keys that were already held, and where each first comes
         self.evicted: list[Key] = []
+        self.proposals: dict[tuple[int, int], Proposal] = {}  # the latest, which are asked for again if a shard moves
         self.trial: _Trial | None = None
 
 
 class _Candidates(Deduplication):
-    """A local de-duplication of items that are already encoded, and whose keys are already checked."""
+    """A local de-duplication whose `items` are a Batch and some positions in it. Their keys are already checked."""
 
     def _read(self, start: int, stop: int) -> Any:
-        return self.items.take(np.arange(start, stop, dtype=np.int32))
+        batch, positions = self.items
+        return batch.take(positions[start:stop])
 
     def _check_keys(self) -> None:
         pass

@@ -87,17 +87,16 @@ class Placement:
         lost = self.find_lost()
         self._results([self.submit(shard, task) for shard in range(self.n_shards) if shard not in lost])
 
-    def gather(self, start: Callable[[], list[Future]], meanwhile: Callable[[], None] = lambda: None) -> list[Any]:
-        """The results of the tasks that `start` submits. `meanwhile` is the client's own work while they run.
+    def gather(self, start: Callable[[], list[Future]], started: list[Future] | None = None) -> list[Any]:
+        """The results of the tasks that `start` submits, unless they are already `started`.
 
         If a shard moves before they end, they are all started again, so running one twice must do no harm.
         """
         while True:
             if self.lost:
                 raise ShardsLostError(self.lost)
-            futures = start()
+            futures, started = started or start(), None
             try:
-                meanwhile()
                 return self._results(futures)
             except Exception as error:
                 if self.find_lost():
@@ -105,6 +104,10 @@ class Placement:
                 if not isinstance(error, residence.ShardMissing):
                     raise
                 time.sleep(POLL_SECONDS / 10)  # the shard may still be on its way
+
+    def send_ahead(self, data: Future) -> list[Future]:
+        """Have the workers with shards fetch some data now, and hold it for as long as the result is kept."""
+        return [self._submit_to(home, bool, data) for home in set(self.homes.values())]
 
     def result_of(self, future: Future) -> Any:
         """The result of a task that any worker may run, and so goes on when shards move."""

@@ -19,6 +19,7 @@ from sdrml.datasets.parquet_table import ParquetTable
 from sdrml.datasets.source import BLOCK, HEAD, Paths, ReadError, Source, as_paths
 
 PARTITION_BYTES = 16 << 20
+ENOUGH_ROWS = 1 << 15  # for a partition of Parquet; a short text takes several times its size once it is hashed
 
 
 class Partition:
@@ -112,7 +113,11 @@ class Records:
         for number in range(layout.num_row_groups):
             group = layout.row_group(number)
             n_rows, n_bytes = n_rows + group.num_rows, n_bytes + group.total_byte_size
-            if n_bytes >= self.partition_bytes or number == layout.num_row_groups - 1:
+            if (
+                n_bytes >= self.partition_bytes
+                or n_rows - first_row >= ENOUGH_ROWS
+                or number == layout.num_row_groups - 1
+            ):
                 yield range(first, number + 1), first_row
                 first, first_row, n_bytes = number + 1, n_rows, 0
 

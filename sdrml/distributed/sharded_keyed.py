@@ -10,10 +10,10 @@ import numpy as np
 
 from sdrml._core.checks import check_int
 from sdrml.distributed.feeds import Feed, Step, feed_of
-from sdrml.distributed.keyed_shard import Kept, KeyedShard, Keys
+from sdrml.distributed.keyed_shard import KeyedShard, Keys
 from sdrml.distributed.parts import Form, key_array
 from sdrml.distributed.placement import Placement
-from sdrml.distributed.referee import judge
+from sdrml.distributed.rounds import Rounds
 from sdrml.distributed.sharded import Sharded
 from sdrml.distributed.sharding import merge_neighbours, shard_of_keys
 from sdrml.memory.matches import Neighbours
@@ -104,7 +104,7 @@ class ShardedKeyedMemory(Sharded):
             self._take_form(feed.form)
             evicted: list[list[Key]] = [[] for _ in range(self.n_shards)]
             for step in feed.steps():
-                for own, more in zip(evicted, self._run_step(feed, step, KeyedShard.add), strict=False):
+                for own, more in zip(evicted, self._run_step(step, KeyedShard.add), strict=False):
                     own += more
             if not any(evicted):
                 return []
@@ -187,7 +187,7 @@ class ShardedKeyedMemory(Sharded):
         with self._shards() as shards:
             feed = feed_of(None, X, self._form, shards)
             for step in feed.steps():
-                answers = self._run_step(feed, step, KeyedShard.search, k, least) if self._form.holdings else []
+                answers = self._run_step(step, KeyedShard.search, k, least) if self._form.holdings else []
                 yield _with_all_rows(merge_neighbours(answers, k) if answers else _no_matches(len(step.rows)), step)
 
     def deduplicate(self, keys: Any, X: Any, min_similarity: float | None = None) -> Duplicates:
@@ -356,32 +356,24 @@ class ShardedKeyedMemory(Sharded):
         with self._shards() as shards:
             return shards.gather(lambda: [shards.submit(i, task, own) for i, own in enumerate(arguments)])
 
-    def _run_step(self, feed: Feed, step: Step, task: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def _run_step(self, step: Step, task: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Each shard's result for a round; none if the round has no items."""
         if not len(step.rows):
             return []
         shards = self._placement
-        return shards.gather(lambda: shards.submit_to_all(task, step.part, step.span, *arguments), feed.work_ahead)
+        return shards.gather(lambda: shards.submit_to_all(task, step.part, step.span, *arguments))
 
     def _deduplicate(self, shards: Placement, feed: Feed, least: float) -> Generator[Duplicates, None, list[Key]]:
         """Yield each round's result, and return the evicted keys."""
         self._take_form(feed.form)
-        is_repeat, kept = False, None
+        is_repeat = False
         if any(shards.run_on_all(KeyedShard.begin)):
             for step in feed.steps(keys_only=True):
-                is_repeat |= any(self._run_step(feed, step, KeyedShard.note_held_keys))
-        for step in feed.steps():
-            found = _no_matches(0)
-            if len(step.rows):
-                start = functools.partial(self._start_round, step, least, is_repeat, kept)
-                found = shards.gather(start, feed.work_ahead)[0]
-                kept = Kept(int(step.rows[0]), ~found.found)
-            yield _as_duplicates(_with_all_rows(found, step), [])
-        return [key for own in shards.run_on_all(KeyedShard.finish, kept) for key in own]
-
-    def _start_round(self, step: Step, least: float, is_repeat: bool, last_kept: Kept | None) -> list[Any]:
-        proposals = self._placement.submit_to_all(KeyedShard.propose, step.part, step.span, least, is_repeat, last_kept)
-        return [self.client.submit(judge, step.part, step.span, self._form, least, *proposals, pure=False)]
+                is_repeat |= any(self._run_step(step, KeyedShard.note_held_keys))
+        rounds = Rounds(shards, feed, least, is_repeat)
+        for step, found in rounds:
+            yield _as_duplicates(_with_all_rows(found or _no_matches(0), step), [])
+        return [key for own in shards.run_on_all(KeyedShard.finish, rounds.last_verdicts) for key in own]
 
 
 def _no_matches(n_rows: int) -> Neighbours:
