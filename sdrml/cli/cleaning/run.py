@@ -53,16 +53,23 @@ def clean(
         comparison, memory, ledger = state_file.load_state(state, asked, options.n_threads)
         reader = RecordReader(comparison, options, whole=bool(outputs.kept or outputs.removed))
         job, n_files = Job(reader, Judge(memory, comparison.min_similarity), ledger), len(ledger.files)
-        survey = Survey(comparison, bool(against)) if outputs.report else None
-        for outcome in with_progress("Reading", job.remember(against)):
-            if survey:
-                survey.note_texts(outcome)
-        outcomes = job.look_up(paths) if against else job.carry_on(paths) if state else job.deduplicate(paths)
-        names_are_numbers = not state and not (against and options.id_column is not None)
-        summary = write_outcomes(job, with_progress("Comparing", outcomes), outputs, names_are_numbers, survey)
+        summary = run_job(job, paths, against, bool(state), outputs)
         if state and len(ledger.files) > n_files:
             state_file.save_state(state, comparison, memory, ledger)
     show_summary(summary, outputs)
+
+
+def run_job(
+    job: Job, paths: Sequence[Path], against: Sequence[Path], has_state: bool, outputs: Outputs
+) -> dict[str, Any]:
+    """Go through the files, write the outputs, and return the summary."""
+    survey = Survey(job.reader.comparison, bool(against)) if outputs.report else None
+    for outcome in with_progress("Reading", job.remember(against)):
+        if survey:
+            survey.note_texts(outcome)
+    outcomes = job.look_up(paths) if against else job.carry_on(paths) if has_state else job.deduplicate(paths)
+    names_are_numbers = not has_state and not (against and job.reader.options.id_column is not None)
+    return write_outcomes(job, with_progress("Comparing", outcomes), outputs, names_are_numbers, survey)
 
 
 def with_progress(description: str, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
