@@ -1,11 +1,17 @@
 """The sharded memories, on one-thread workers on this machine."""
 
+import json
+import os
+import subprocess
+import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import pyarrow as pa
 from distributed import Client
 from pyarrow import parquet
@@ -14,7 +20,7 @@ from benchmarks import corpora
 from benchmarks.data import random_codes, scattered_ids
 from benchmarks.harness import Bench, Job, resident_mib
 from sdrml import SDRMap, TextMemory, VectorMemory
-from sdrml.distributed import Records, ShardedSDRMap, ShardedTextMemory, ShardedVectorMemory, local_cluster
+from sdrml.distributed import Records, ShardedSDRMap, ShardedTextMemory, ShardedVectorMemory, local_cluster, residence
 from sdrml.distributed.sharding import merge_matches, shard_of
 
 MEMORIES = {"texts": (TextMemory, ShardedTextMemory), "embeddings": (VectorMemory, ShardedVectorMemory)}
@@ -115,6 +121,34 @@ def deduplication_speed(bench: Bench, client: Client, kind: str, folder: Path) -
         bench.at_least(name, here / there, 0.7, ".0%")
 
 
+def killed_midway(bench: Bench, client: Client, folder: Path) -> None:
+    """Kill one of the benchmark's own workers once it holds some of the texts, and run the command again."""
+    texts = corpus(bench, "texts")
+    (folder / "texts.jsonl").write_text("".join(json.dumps({"body": text}) + "\n" for text in texts))
+
+    def start(name: str, *options: str) -> subprocess.Popen[bytes]:
+        outputs = [f"--{kind}={folder}/{name}-{kind}.jsonl" for kind in ("kept", "removed")]
+        arguments = [f"{folder}/texts.jsonl", "--text=body", f"--state={folder}/{name}", *outputs, *options]
+        return subprocess.Popen([sys.executable, "-m", "sdrml", "dedup", *arguments], stdout=subprocess.DEVNULL)
+
+    def keys_held() -> int:
+        return sum(len(resident.shard.form.memory) for resident in list(residence._residents.values()))
+
+    start("local").wait()
+    on_cluster = f"--scheduler={client.scheduler.address}"
+    first_try, victim = start("sharded", on_cluster), min(client.nthreads())
+    while first_try.poll() is None and client.run(keys_held)[victim] < len(texts) // 4:
+        time.sleep(0.02)
+    psutil.Process(client.run(os.getpid)[victim]).kill()
+    statuses = [first_try.wait(), start("sharded", on_cluster).wait()]
+    is_right = statuses == [1, 0] and all(
+        (folder / f"local-{kind}.jsonl").read_bytes() == (folder / f"sharded-{kind}.jsonl").read_bytes()
+        for kind in ("kept", "removed")
+    )
+    name = f"Outputs for {len(texts):,} texts after a worker is killed halfway, against those of one machine"
+    bench.figure(name, "equal" if is_right else f"different, with statuses {statuses}", "equal", is_right)
+
+
 def beyond_one_worker(bench: Bench, folder: Path) -> None:
     """The embeddings, and then again with their components in another order, which makes them new ones."""
     X = corpus(bench, "embeddings")
@@ -145,4 +179,6 @@ def run(bench: Bench) -> None:
             for kind in MEMORIES:
                 agreement(bench, client, kind)
                 deduplication_speed(bench, client, kind, Path(folder))
+            if not bench.quick:  # so few texts are done before a worker can be killed
+                killed_midway(bench, client, Path(folder))
         beyond_one_worker(bench, Path(folder))

@@ -51,6 +51,10 @@ def dedup(
     recall: Recall = None,
     measure: Annotated[Measure | None, Option(help="Compare whole rows by their cosine, or find equal ones.")] = None,
     capacity: Annotated[int | None, Option(help="Compare with this many latest distinct rows; by default all.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Compare on this Dask cluster; --state is then a folder.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="The same, on so many Dask workers on this machine.")] = None,
     output: Output = None,
     label: LabelColumn = None,
     ignore: Ignore = None,
@@ -66,7 +70,10 @@ def dedup(
     """Remove the records that nearly repeat an earlier one, or write each row's match. The input is streamed."""
     from sdrml.cli.cleaning.comparison import Comparison
 
-    check_outputs([output, kept, removed, report, state], [*data, *(against or ())])
+    on_cluster = scheduler is not None or workers is not None
+    if scheduler is not None:
+        refuse_given("starts a cluster, and so does not go with --scheduler", workers=workers)
+    check_outputs([output, kept, removed, report, None if on_cluster else state], [*data, *(against or ())])
     asked = Comparison(text, vector, embed, ngram, min_similarity, recall, capacity, seed)
     options = inputs.reading_options(
         label, id_column=id_column, ignore=ignore, features=feature, header=header, decimal=decimal, quotes=quotes,
@@ -79,13 +86,20 @@ def dedup(
         refuse_given(reason, measure=measure, label=label, ignore=ignore, feature=feature, decimal=decimal)
         if against:
             refuse_given("does not go with --against, which holds one set whole", state=state, capacity=capacity)
-        clean(data, against or [], state, asked, options, Outputs(kept, removed, report, output, as_json))
+        job = data, against or [], state, asked, options, Outputs(kept, removed, report, output, as_json)
+        if on_cluster:
+            from sdrml.cli.dedup_cluster import clean_on_cluster
+
+            clean_on_cluster(scheduler, workers, *job)
+        else:
+            clean(*job)
         return
 
     from sdrml.cli.cleaning.numeric_rows import write_matches
 
     reason = "needs --text COLUMN or --vector COLUMN"
     refuse_given(reason, kept=kept, removed=removed, report=report, against=against, embed=embed, ngram=ngram)
+    refuse_given(reason, scheduler=scheduler, workers=workers)
     if measure == "equal":
         reason = "does not apply to --measure equal"
         refuse_given(reason, min_similarity=min_similarity, capacity=capacity, recall=recall)

@@ -177,7 +177,7 @@ def _encode(source: Any, form: Form, n_shards: int, keys_only: bool) -> Part:
         with partition.naming_rows():
             items, n_items = form.check(partition.X)
         batch = form.encode(items, 0, n_items, get_worker().state.nthreads)
-    return Part(batch, keys, partition.rows, partition.n_rows, n_shards)
+    return Part(batch, keys, partition.rows, partition.n_rows, n_shards, partition.first_key)
 
 
 def _outline(part: Part) -> tuple[np.ndarray, int]:

@@ -26,7 +26,7 @@ ROUNDS_IN_FLIGHT = 2  # one that is running, and one that waits for its verdicts
 
 
 class KeyedShard:
-    """The items whose keys belong to shard `number`. It holds up to `quota` keys; its memory has no limit of its own."""
+    """The items whose keys belong to shard `number`. It keeps to `quota` keys; its memory has no limit."""
 
     n_threads: int | None = None
 

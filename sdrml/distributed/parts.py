@@ -64,11 +64,14 @@ class Part:
     """Some rows of a call. It is a plain class, since Dask would look through a tuple or a dataclass item by item.
 
     `batch` holds the items, and `rows` their places among the part's `n_rows`. Those are fewer if some rows have
-    nothing to compare. With no `keys`, an item's key is its row number in the whole call.
+    nothing to compare. With no `keys`, an item's key is `first_key` plus its row in the whole call.
     """
 
-    def __init__(self, batch: Any, keys: np.ndarray | None, rows: np.ndarray, n_rows: int, n_shards: int) -> None:
-        self.batch, self.keys, self.rows, self.n_rows, self.n_shards = batch, keys, rows, n_rows, n_shards
+    def __init__(
+        self, batch: Any, keys: np.ndarray | None, rows: np.ndarray, n_rows: int, n_shards: int, first_key: int = 0
+    ) -> None:
+        self.n_rows = n_rows
+        self.batch, self.keys, self.rows, self.n_shards, self.first_key = batch, keys, rows, n_shards, first_key
         self.homes = None if keys is None else shard_of_keys(keys, n_shards)
 
     def __len__(self) -> int:
@@ -93,7 +96,7 @@ class Part:
         if batch is not None and len(rows) < len(self):
             batch = batch.take(np.arange(span.start, span.stop, dtype=np.int32))
         if self.keys is None or self.homes is None:
-            return Round(batch, rows, rows, shard_of_keys(rows, self.n_shards))
+            return Round(batch, self.first_key + rows, rows, shard_of_keys(self.first_key + rows, self.n_shards))
         return Round(batch, self.keys[some], rows, self.homes[some])
 
 
@@ -126,7 +129,7 @@ class Round:
 def key_array(keys: Any) -> np.ndarray:
     """Checked keys: int64 if they all fit that, else objects."""
     if isinstance(keys, range) and max(abs(keys.start), abs(keys.stop), abs(keys.step)) < 2**62:
-        return np.arange(keys.start, keys.stop, keys.step, np.int64)
+        return np.arange(keys.start, keys.stop, keys.step, dtype=np.int64)
     if hasattr(keys, "__array__") and (array := np.asarray(keys)).ndim == 1 and array.dtype.kind == "i":
         return array.astype(np.int64, copy=False)
     checked = as_keys(keys)

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from sdrml._core.checks import RowError, check_int
+from sdrml.datasets.cells import Column
 from sdrml.datasets.formats import format_of
-from sdrml.datasets.json_table import JsonTable
+from sdrml.datasets.json_table import JsonRecords
 from sdrml.datasets.parquet_table import ParquetTable
 from sdrml.datasets.source import BLOCK, HEAD, Paths, ReadError, Source, as_paths
 
@@ -25,7 +26,8 @@ ENOUGH_ROWS = 1 << 15  # for a partition of Parquet; a short text takes several 
 class Partition:
     """`n_rows` consecutive rows. X has the items of those in `rows`; the others have nothing to compare."""
 
-    def __init__(self, keys: Any, X: Any, rows: np.ndarray, n_rows: int) -> None:
+    def __init__(self, keys: Any, X: Any, rows: np.ndarray, n_rows: int, first_key: int = 0) -> None:
+        self.first_key = first_key  # with no `keys`, that of the first row of the whole call
         self.keys, self.X, self.rows, self.n_rows = keys, X, rows, n_rows
 
     @classmethod
@@ -49,7 +51,7 @@ class Records:
     """The texts or vectors in Parquet or JSON Lines files, as the items of a sharded memory's call.
 
     The workers read the files, so every machine must see them under the same paths. Rows count through the files in
-    the order given. A row whose text is missing or empty, or whose vector is missing or all zeros, has no match and
+    the order given. A row whose text is missing or blank, or whose vector is missing or all zeros, has no match and
     is not stored.
 
     Parameters
@@ -60,6 +62,8 @@ class Records:
         The column of texts or of vectors. Several columns of text are joined.
     id : str, optional
         The column of keys. By default a row's key is its number.
+    first_key : int, default 0
+        With no `id`, the number of the first row.
     partition_bytes : int, default 16 MiB
         About how much of a file a worker reads at a time.
 
@@ -74,10 +78,17 @@ class Records:
     """
 
     def __init__(
-        self, paths: Paths, column: str | Sequence[str], id: str | None = None, partition_bytes: int = PARTITION_BYTES
+        self,
+        paths: Paths,
+        column: str | Sequence[str],
+        id: str | None = None,
+        *,
+        first_key: int = 0,
+        partition_bytes: int = PARTITION_BYTES,
     ) -> None:
         self.paths = [Path(path).absolute() for path in as_paths(paths)]
         self.columns, self.id = [column] if isinstance(column, str) else list(column), id
+        self.first_key = check_int("first_key", first_key, 0, 2**62)
         self.partition_bytes = check_int("partition_bytes", partition_bytes, 1)
         if not self.columns:
             raise ValueError("no column is named")
@@ -85,7 +96,9 @@ class Records:
     def readers(self) -> list[Callable[[], Partition]]:
         """A function for each partition, in order. The client opens each file only to see its layout."""
         pieces = [(path, read) for path in self.paths for read in self._pieces(path)]
-        return [functools.partial(_partition, path, read, self.columns, self.id) for path, read in pieces]
+        return [
+            functools.partial(_partition, path, read, self.columns, self.id, self.first_key) for path, read in pieces
+        ]
 
     def _pieces(self, path: Path) -> list[Callable[[], "Cells"]]:
         if path.exists() and not path.is_file():
@@ -95,16 +108,18 @@ class Records:
             found = format_of(source, "utf-8")
             if found not in ("jsonl", "parquet") or (found == "parquet" and not source.is_plain_file):
                 raise ReadError(path, "workers read JSON Lines or plain Parquet files, and it is neither")
-            table = JsonTable(source, "utf-8", 1) if found == "jsonl" else ParquetTable(source, 1)
+            table = _JsonColumns(source) if found == "jsonl" else ParquetTable(source, 1)
             names_in_file = [str(table.find(name).name) for name in names]
             is_plain = source.is_plain_file
         columns = dict(zip(names, names_in_file, strict=True))
         if found == "parquet":
             return [functools.partial(_read_row_groups, path, columns, *run) for run in self._runs_of_groups(path)]
+        assert isinstance(table, _JsonColumns)
+        read = functools.partial(_read_lines, path, columns, table.examples(names_in_file))
         if not is_plain:
-            return [functools.partial(_read_lines, path, columns, None)]
+            return [functools.partial(read, None)]
         starts = range(0, path.stat().st_size, self.partition_bytes)
-        return [functools.partial(_read_lines, path, columns, (at, at + self.partition_bytes)) for at in starts]
+        return [functools.partial(read, (at, at + self.partition_bytes)) for at in starts]
 
     def _runs_of_groups(self, path: Path) -> Iterator[tuple[range, int]]:
         """Consecutive row groups that come to a partition, and the number of rows before them."""
@@ -138,24 +153,39 @@ def _read_row_groups(path: Path, columns: dict[str, str], groups: range, first_r
     return cells, lambda row, cause: ReadError(path, cause, first_row + row + 1, "row")
 
 
-def _read_lines(path: Path, columns: dict[str, str], byte_range: tuple[int, int] | None) -> Cells:
+def _read_lines(
+    path: Path, columns: dict[str, str], examples: dict[str, Any], byte_range: tuple[int, int] | None
+) -> Cells:
     with Source(path) if byte_range is None else _Lines(path, *byte_range) as source:
         n_lines_before = source.count_lines_before if isinstance(source, _Lines) else lambda: 0
         try:
             is_blank = isinstance(source, _Lines) and source.is_blank
-            batches = [] if is_blank else list(JsonTable(source, "utf-8", 1).batches())
+            batches = [] if is_blank else list(_JsonColumns(source, examples).batches())
         except ReadError as error:
             _, cause, line, _ = error.args
             raise ReadError(path, cause, line and line + n_lines_before()) from None
     lines = np.concatenate([np.zeros(0, np.int64), *(batch.lines for batch in batches)])
-    cells = {}
-    for name, key in columns.items():
-        chunks = [each.cells[key] if key in each.cells.schema.names else pa.nulls(len(each)) for each in batches]
-        try:
-            cells[name] = _one_array(chunks)
-        except pa.ArrowException:
-            raise ReadError(path, f"column {key!r} holds values of several kinds") from None
+    cells = {name: _one_array([batch.cells[key] for batch in batches]) for name, key in columns.items()}
     return cells, lambda row, cause: ReadError(path, cause, int(lines[row]) + n_lines_before())
+
+
+class _JsonColumns(JsonRecords):
+    """With `examples` from the start of the file, it reads just those columns, and as the same types in every range."""
+
+    def __init__(self, source: Source, examples: dict[str, Any] | None = None) -> None:
+        self._examples = examples
+        super().__init__(source, "utf-8", 1)
+
+    def examples(self, names: list[str]) -> dict[str, Any]:
+        """An empty value of each column's type."""
+        return {name: type(self._first_values[name])() for name in names}
+
+    def _find_columns(self, start: Any) -> None:
+        if self._examples is None:
+            super()._find_columns(start)
+        else:
+            self._first_values = self._examples
+            self.columns = [Column(position, name, []) for position, name in enumerate(self._examples)]
 
 
 class _Lines(Source):
@@ -182,17 +212,15 @@ class _Lines(Source):
 
 
 def _one_array(chunks: list[pa.Array]) -> pa.Array:
-    """Blocks of JSON may differ in type: one with only nulls has none, and one with only whole numbers has integers."""
-    if not chunks:
-        return pa.nulls(0)
-    tables = [pa.table([chunk], ["cells"]) for chunk in chunks]
-    cells = pa.concat_tables(tables, promote_options="permissive").column(0)
+    cells = pa.chunked_array(chunks or [pa.nulls(0)])
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     return (cells.cast(pa.large_string()) if _is_text(cells) else cells).combine_chunks()
 
 
-def _partition(path: Path, read: Callable[[], Cells], columns: list[str], id_column: str | None) -> Partition:
+def _partition(
+    path: Path, read: Callable[[], Cells], columns: list[str], id_column: str | None, first_key: int
+) -> Partition:
     cells, error_at = read()
     arrays = [cells[name] for name in columns]
     n_rows = len(arrays[0])
@@ -203,7 +231,7 @@ def _partition(path: Path, read: Callable[[], Cells], columns: list[str], id_col
     else:
         raise ReadError(path, f"{', '.join(map(repr, columns))} must be columns of text, or one of lists of numbers")
     if id_column is None:
-        return Partition(None, X, rows, n_rows)
+        return Partition(None, X, rows, n_rows, first_key)
     ids = cells[id_column]
     if ids.null_count:
         raise error_at(pc.index(ids.is_null(), True).as_py(), f"its id, {id_column!r}, is missing")
@@ -215,10 +243,11 @@ def _is_text(cells: Any) -> bool:
 
 
 def _texts(arrays: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
-    """The texts that are not empty, and their rows."""
+    """The texts that are more than white space, and their rows."""
     filled = [array.cast(pa.large_string()).fill_null("") for array in arrays]
-    rows = np.flatnonzero(sum(pc.binary_length(array).to_numpy() for array in filled))
     texts = filled[0] if len(filled) == 1 else pc.binary_join_element_wise(*filled, pa.scalar("\n", pa.large_string()))
+    is_blank = pc.or_(pc.equal(texts, ""), pc.utf8_is_space(texts))
+    rows = np.flatnonzero(~is_blank.to_numpy(zero_copy_only=False))
     return texts if len(rows) == len(texts) else texts.take(rows), rows
 
 

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from sdrml.distributed.parts import Form, Part, Span
+from sdrml.distributed.sharding import tie_order
 from sdrml.memory.matches import Neighbours
 from sdrml.neighbours.index import all_matches
 
@@ -50,7 +51,7 @@ def judge(part: Part, span: Span, form: Form, least: float, *proposals: Proposal
     positions, keys = np.concatenate([positions, linked]), np.concatenate([keys, items.keys[sources]])
     similarities, ranks = np.concatenate([similarities, link_similarities]), np.concatenate([ranks, link_similarities])
     ages = np.concatenate([np.full(len(positions) - len(linked), -1), sources])  # of equal matches the oldest wins
-    order = np.lexsort((ages, -ranks, positions))
+    order = np.lexsort((tie_order(keys), ages, -ranks, positions))
     best = order[np.diff(positions[order], prepend=-1) > 0]
     best = best[~referee.is_staying[positions[best]]]
     counts = np.bincount(positions[best], minlength=len(items))

@@ -26,6 +26,7 @@ class Sharded:
 
     n_shards: int
     client: Client
+    _last_save: Path | None
     _is_mid_call = False  # while a call that changes the shards has yielded to its caller
 
     # What a subclass writes.
@@ -167,7 +168,7 @@ class Sharded:
 
     def _start(self, client: Client | None, manifest: Manifest | None) -> None:
         self._lock, self._is_closed = threading.RLock(), False
-        self._last_save: Path | None = None
+        self._last_save = None
         with ExitStack() as resources:
             self.client = client or resources.enter_context(local_cluster(min(self.n_shards, thread_count(None))))
             self._placement = Placement(self.client, self.n_shards)

@@ -29,6 +29,9 @@ class ShardedKeyedMemory(Sharded):
     `X` stands for the items of a call: in the local memory's form, or a Dask collection, or `Records`.
     """
 
+    _form: Form
+    n_threads = None  # the client's own work, such as a report, may use every core
+
     def _local_memory(self, **settings: Any) -> KeyedMemory:
         """An empty local memory of no capacity, which checks these settings."""
         raise NotImplementedError

@@ -63,12 +63,18 @@ def merge_matches(parts: Sequence[Matches], max_ids: int) -> Matches:
     return Matches(offsets, found[0], found[1])
 
 
+def tie_order(keys: np.ndarray) -> np.ndarray:
+    """Of equal matches in different shards the lower number wins: with row numbers for keys, that is the older one."""
+    return np.zeros(len(keys), np.int64) if keys.dtype == object else keys
+
+
 def merge_neighbours(parts: Sequence[Neighbours], k: int | None) -> Neighbours:
     """The best k of each row, or with None all, from shards that answered the same queries and share no key."""
     queries = np.concatenate([np.repeat(np.arange(len(part)), part.counts) for part in parts])
     keys = np.concatenate([part.keys for part in parts])
     similarities = np.concatenate([part.similarities for part in parts])
-    order, counts = np.lexsort((-similarities, queries)), np.sum([part.counts for part in parts], axis=0)
+    order = np.lexsort((tie_order(keys), -similarities, queries))
+    counts = np.sum([part.counts for part in parts], axis=0)
     if k is not None:
         ranks = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
         order, counts = order[ranks < k], np.minimum(counts, k)
