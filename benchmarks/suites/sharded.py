@@ -25,7 +25,7 @@ from sdrml.distributed.sharding import merge_matches, shard_of
 
 MEMORIES = {"texts": (TextMemory, ShardedTextMemory), "embeddings": (VectorMemory, ShardedVectorMemory)}
 GROUP_ROWS = {"texts": 32768, "embeddings": 16384}  # of the Parquet files
-SMALL_LIMIT, N_SMALL_WORKERS = 550 << 20, 8
+SMALL_LIMIT, N_SMALL_WORKERS = 830 << 20, 6
 
 
 def capacity(bench: Bench, client: Client) -> None:
@@ -150,12 +150,12 @@ def killed_midway(bench: Bench, client: Client, folder: Path) -> None:
 
 
 def beyond_one_worker(bench: Bench, folder: Path) -> None:
-    """The embeddings, and then again with their components in another order, which makes them new ones."""
+    """The embeddings three times, with their components in another order each time, which makes them new ones."""
     X = corpus(bench, "embeddings")
-    halves = X, X[:, np.random.default_rng(0).permutation(X.shape[1])]
-    paths = [write_parquet(half, folder / f"half{i}.parquet", 4096) for i, half in enumerate(halves)]
-    n_rows, n_bytes = 2 * len(X), 2 * X.nbytes
-    del X, halves
+    orders = [np.random.default_rng(seed).permutation(X.shape[1]) for seed in range(3)]
+    paths = [write_parquet(X.take(order, axis=1), folder / f"{i}.parquet", 4096) for i, order in enumerate(orders)]
+    n_rows, n_bytes = len(orders) * len(X), len(orders) * X.nbytes
+    del X
     n_workers, limit = bench.size(N_SMALL_WORKERS, 1), SMALL_LIMIT
     with (
         local_cluster(n_workers, n_workers, limit) as client,
