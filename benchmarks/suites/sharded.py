@@ -25,7 +25,7 @@ from sdrml.distributed.sharding import merge_matches, shard_of
 
 MEMORIES = {"texts": (TextMemory, ShardedTextMemory), "embeddings": (VectorMemory, ShardedVectorMemory)}
 GROUP_ROWS = {"texts": 32768, "embeddings": 16384}  # of the Parquet files
-SMALL_LIMIT, N_SMALL_WORKERS = 830 << 20, 6
+SMALL_LIMIT, N_SMALL_WORKERS = 830 << 20, 8
 
 
 def capacity(bench: Bench, client: Client) -> None:
@@ -162,7 +162,7 @@ def beyond_one_worker(bench: Bench, folder: Path) -> None:
         ShardedVectorMemory(n_shards=n_workers, client=client) as memory,
     ):
         resident = [
-            resident_mib() for _ in memory.deduplicate_in_rounds(None, Records(paths, "item", partition_bytes=8 << 20))
+            resident_mib() for _ in memory.deduplicate_in_rounds(None, Records(paths, "item", partition_bytes=4 << 20))
         ]
         name = f"{n_rows:,} embeddings on {n_workers} workers of {limit >> 20} MiB, as a multiple of that limit"
         bench.at_least(name, n_bytes / limit, 1.5, ".2f")
