@@ -12,6 +12,16 @@ from sdrml._core.terminal import printable
 from sdrml.memory.code_tools import overlap_matrix
 from sdrml.memory.codes import as_codes
 
+__all__ = [
+    "plot_codes",
+    "plot_confusion",
+    "plot_curves",
+    "plot_history",
+    "plot_images",
+    "plot_overlaps",
+    "plot_recall",
+]
+
 MAX_LABELS = 40  # classes that are named on an axis
 MAX_IMAGES = 100
 MAX_CODES = 2000  # about the height of a picture, in pixels
@@ -44,14 +54,56 @@ def plot_curves(
     curves: Mapping[str, Any], path: StrPath | None = None, *, xlabel: str = "epoch", ylabel: str = "", first: int = 1,
     log_y: bool = False,
 ) -> Any:  # fmt: skip
-    """One line per named list of values, against their positions counted from `first`."""
+    """Draw a line for each named list of values.
+
+    Parameters
+    ----------
+    curves : dict of str to array-like of shape (n_points,)
+        The values of each line, under the name that the legend shows. Lines may differ in length.
+    path : str or path, optional
+        Where to save the picture. Its ending, such as .png, .svg or .pdf, gives the format.
+    xlabel : str, default "epoch"
+        The name of the horizontal axis, which counts the points.
+    ylabel : str, default ""
+        The name of the vertical axis.
+    first : int, default 1
+        The number of the first point.
+    log_y : bool, default False
+        Whether the vertical axis is logarithmic.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from sdrml.plots import plot_curves
+    >>> figure = plot_curves({"fast": [9, 3, 1], "slow": [9, 7, 5]}, "losses.png", ylabel="loss")
+    """
     figure = new_figure(6.4, 4)
     _draw_curves(figure.subplots(), curves, xlabel, ylabel, first).set_yscale("log" if log_y else "linear")
     return finish(figure, path)
 
 
 def plot_history(history: Mapping[str, Any], path: StrPath | None = None) -> Any:
-    """A model's `history_`: a panel per figure, with its training and validation curves."""
+    """Draw a model's learning curves, with a panel for each quantity, such as the loss.
+
+    Parameters
+    ----------
+    history : dict of str to array-like of shape (n_epochs,)
+        A model's `history_`. A curve named "validation_loss" shares the panel of "loss", and so on.
+    path : str or path, optional
+        Where to save the picture. Its ending, such as .png, .svg or .pdf, gives the format.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from sdrml.plots import plot_history
+    >>> figure = plot_history({"loss": [0.9, 0.4, 0.2], "validation_loss": [1.0, 0.6, 0.5]})
+    """
     names = list(dict.fromkeys(name.removeprefix("validation_") for name in history))
     figure = new_figure(5 * len(names), 3.8)
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
@@ -61,7 +113,27 @@ def plot_history(history: Mapping[str, Any], path: StrPath | None = None) -> Any
 
 
 def plot_confusion(classes: Sequence[Any] | np.ndarray, confusion: np.ndarray, path: StrPath | None = None) -> Any:
-    """Counts by true class (rows) and predicted class (columns), shaded by the share of each row."""
+    """Draw a confusion matrix. Each cell is shaded by its share of the true class.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n_classes,)
+        The labels. They and the counts are written in the picture if there are at most 40 classes.
+    confusion : ndarray of shape (n_classes, n_classes)
+        `confusion[i, j]` counts the samples of `classes[i]` that were predicted as `classes[j]`.
+    path : str or path, optional
+        Where to save the picture. Its ending, such as .png, .svg or .pdf, gives the format.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sdrml.plots import plot_confusion
+    >>> figure = plot_confusion(["cat", "dog"], np.array([[8, 2], [1, 9]]))
+    """
     n = len(classes)
     figure = new_figure(side := min(3.5 + 0.3 * n, 12), side - 0.5)
     axes = figure.subplots()
@@ -85,7 +157,32 @@ def plot_images(
     shape: tuple[int, ...] | None = None,
     per_line: int = 5,
 ) -> Any:
-    """Each row as an image on one colour scale: weights, probabilities or samples. Signed values are red and blue."""
+    """Draw each row as an image, all on one colour scale. It suits samples, weights and probabilities.
+
+    The images are grey, unless a value is negative. Then they are red above zero and blue below.
+
+    Parameters
+    ----------
+    rows : array-like of shape (n_images, n_features)
+        Up to 100 flattened images.
+    titles : list, optional
+        A title for each image.
+    path : str or path, optional
+        Where to save the picture. Its ending, such as .png, .svg or .pdf, gives the format.
+    shape : tuple of int, optional
+        The height and width of an image, and any channels, which are averaged. By default it is a square.
+    per_line : int, default 5
+        How many images stand side by side.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from sdrml.plots import plot_images
+    >>> figure = plot_images([[0, 1, 1, 0], [1, 0, 0, 1]], ["rising", "falling"], shape=(2, 2))
+    """
     rows = np.atleast_2d(np.asarray(rows, np.float64))
     if len(rows) > MAX_IMAGES:
         raise ValueError(f"{len(rows)} images are too many for one picture; the limit is {MAX_IMAGES}")
@@ -107,7 +204,31 @@ def plot_recall(
     path: StrPath | None = None,
     shape: tuple[int, ...] | None = None,
 ) -> Any:
-    """A line per cue: the cue, then what it recalled. `recalled` is (n, k, n_features), and `titles` (n, k)."""
+    """Draw a line of images for each cue: first the cue, and then what it recalled.
+
+    Parameters
+    ----------
+    cues : ndarray of shape (n_cues, n_features)
+        Flattened images.
+    recalled : ndarray of shape (n_cues, k, n_features)
+        The k images that each cue recalled. With the cues there may be 100 images in all.
+    titles : array-like of shape (n_cues, k)
+        A title for each recalled image.
+    path : str or path, optional
+        Where to save the picture. Its ending, such as .png, .svg or .pdf, gives the format.
+    shape : tuple of int, optional
+        The height and width of an image, and any channels, which are averaged. By default it is a square.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sdrml.plots import plot_recall
+    >>> figure = plot_recall(np.array([[0, 1, 0, 0]]), np.array([[[0, 1, 1, 0]]]), [["item 7"]])
+    """
     rows = np.concatenate([cues[:, None], recalled], axis=1)
     names = [name for line in titles for name in ("cue", *line)]
     return plot_images(rows.reshape(len(names), -1), names, path, shape=shape, per_line=rows.shape[1])

@@ -1,28 +1,131 @@
-"""The examples in the docstrings of public names run, and print what they show."""
+"""Every public name has a docstring with typed parameters, returns, shapes, and an example that runs.
+
+A public name is one in the `__all__` of sdrml or of a module directly below it, or a method or property that sdrml
+defines for such a class. A method's example may stand in the docstring of its class.
+"""
 
 import doctest
 import importlib
 import inspect
+import pkgutil
+import re
+from functools import cached_property
 
 import pytest
 
-PACKAGES = ["sdrml", *(f"sdrml.{part}" for part in ("storage", "memory", "neighbours", "metrics", "datasets", "optim"))]
+import sdrml
+from sdrml.memory.matches import Ragged
+
+ARRAY_TYPE = re.compile(r"ndarray|array-like|\barray\b|sparse matrix|csr_(array|matrix)")
 
 
-def docstrings():
+def public_modules():
+    names = [module.name for module in pkgutil.iter_modules(sdrml.__path__) if not module.name.startswith("_")]
+    return [sdrml, *(importlib.import_module(f"sdrml.{name}") for name in names if name != "cli")]
+
+
+def is_ours(value):
+    function = value.func if isinstance(value, cached_property) else getattr(value, "fget", value)
+    return (getattr(function, "__module__", None) or "").startswith("sdrml")
+
+
+def public_names():
+    """Map each label, such as "SDRMap.store", to its object and, for a member, to its class."""
     found = {}
-    for package in map(importlib.import_module, PACKAGES):
-        for name in package.__all__:
-            value = getattr(package, name)
-            members = inspect.getmembers(value) if inspect.isclass(value) else []
-            for label, each in [(name, value), *((f"{name}.{label}", member) for label, member in members)]:
-                home = getattr(getattr(each, "fget", each), "__module__", None) or ""
-                if home.startswith("sdrml") and ">>>" in (text := inspect.getdoc(each) or ""):
-                    found.setdefault(text, label)
-    return [pytest.param(text, id=label) for text, label in found.items()]
+    for module in public_modules():
+        for name in module.__all__:
+            value = getattr(module, name)
+            if callable(value):
+                found[name] = (value, None)
+            for label, member in inspect.getmembers(value) if inspect.isclass(value) else []:
+                if not label.startswith("_") and is_ours(member) and not inspect.isclass(member):
+                    found[f"{name}.{label}"] = (member, value)
+    return found
 
 
-@pytest.mark.parametrize("text", docstrings())
+def sections(text):
+    """Split a NumPy-style docstring into its sections, by their titles."""
+    _, *parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def entries(section):
+    """The unindented lines of a section, each of which is `names : type`, or a type alone."""
+    return [line for line in section.splitlines() if line and not line.startswith(" ")]
+
+
+def parameters(value):
+    if inspect.isclass(value):
+        if issubclass(value, Ragged):  # only sdrml makes these results
+            return []
+        if not is_ours(value.__init__):  # a NamedTuple lists its fields, and an exception may have nothing to list
+            return list(getattr(value, "_fields", []))
+        value = value.__init__
+    return [name for name in inspect.signature(value).parameters if name not in ("self", "cls")]
+
+
+def faults(value, owner=None):
+    """What the docstring of a class, function or property lacks. `owner` is the class of a member."""
+    text = (inspect.cleandoc(value.__doc__ or "") if inspect.isclass(value) else inspect.getdoc(value)) or ""
+    if not text:
+        return ["a docstring"]
+    if not callable(value):
+        return []
+    parts, lacking = sections(text), []
+
+    # The fields of a result are described as attributes.
+    is_result = inspect.isclass(value) and "Parameters" not in parts
+    typed = [line.partition(" : ") for line in entries(parts.get("Attributes" if is_result else "Parameters", ""))]
+    described = {name.strip(" *\\") for names, _, kind in typed if kind for name in names.split(",")}
+    lacking += [f"the type of {name}" for name in parameters(value) if name not in described]
+    if not is_result:
+        lacking += [f"the parameter {name} that it describes" for name in sorted(described - set(parameters(value)))]
+
+    returns_something = not inspect.isclass(value) and inspect.signature(value).return_annotation not in (None, "None")
+    if returns_something and not entries(parts.get("Returns", "") + parts.get("Yields", "")):
+        lacking.append("what it returns")
+
+    for title in ("Parameters", "Attributes", "Returns", "Yields"):
+        arrays = [line for line in entries(parts.get(title, "")) if ARRAY_TYPE.search(line)]
+        lacking += [f"the shape in {line!r}" for line in arrays if "shape" not in line]
+
+    is_shown_by_its_class = owner and re.search(rf"^\s*(>>>|\.\.\.) .*\.{value.__name__}\(", owner.__doc__ or "", re.M)
+    if ">>>" not in parts.get("Examples", "") and not is_shown_by_its_class:
+        lacking.append("an example")
+    return lacking
+
+
+NAMES = public_names()
+EXAMPLES = {text: label for label, (value, _) in NAMES.items() if ">>>" in (text := inspect.getdoc(value) or "")}
+
+
+def test_every_public_name_is_described_in_full():
+    assert {"SDRMap.store", "Matches.padded", "plot_curves", "ShardedSDRMap.query", "Adam.step"} <= set(NAMES)
+    lacking = [f"{label} lacks {', '.join(found)}" for label, named in NAMES.items() if (found := faults(*named))]
+    assert not lacking, "\n".join(lacking)
+
+
+def test_a_poor_docstring_is_noticed():
+    def scale(X, factor) -> float:
+        """Scale a table.
+
+        Parameters
+        ----------
+        X : ndarray
+        factor
+        offset : float
+        """
+
+    assert faults(scale) == [
+        "the type of factor",
+        "the parameter offset that it describes",
+        "what it returns",
+        "the shape in 'X : ndarray'",
+        "an example",
+    ]
+
+
+@pytest.mark.parametrize("text", EXAMPLES, ids=EXAMPLES.get)
 def test_an_example_runs(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     test = doctest.DocTestParser().get_doctest(text, {}, "example", None, None)

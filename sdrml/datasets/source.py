@@ -71,6 +71,17 @@ class Samples:
 class ReadError(ValueError):
     """A file cannot be read as it is. The message names the file, the line if there is one, and the cause.
 
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    cause : str
+        What is wrong with it.
+    line : int, optional
+        Where it is wrong, counted from 1.
+    unit : str, default "line"
+        What `line` counts, such as "row" for a file that has no lines.
+
     Examples
     --------
     >>> from sdrml.datasets import ReadError

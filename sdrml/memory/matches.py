@@ -21,7 +21,27 @@ class Ragged:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """The rows of each part in turn; there is at least one part."""
+        """Join several results into one, which has the rows of each in turn.
+
+        Parameters
+        ----------
+        parts : list of results
+            At least one, all of this class.
+
+        Returns
+        -------
+        Matches or Neighbours
+            A result of this class.
+
+        Examples
+        --------
+        >>> from sdrml.memory import Matches
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1, 2], [[3, 9, 27, 81], [3, 9, 64, 128]])
+        >>> Matches.concatenate([memory.query([27, 81]), memory.query([64, 128])])
+        <Matches of 2 rows: {1: 1}, {2: 1}>
+        """
         if len(parts) == 1:
             return parts[0]
         return cls(
@@ -32,12 +52,12 @@ class Ragged:
 
     @property
     def counts(self) -> np.ndarray:
-        """The length of each row."""
+        """The number of entries in each row, as integers of shape (n_rows,)."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def found(self) -> np.ndarray:
-        """For each row, whether it has an entry."""
+        """Whether each row has an entry, as booleans of shape (n_rows,)."""
         return self.offsets[1:] > self.offsets[:-1]
 
     def __len__(self) -> int:
@@ -64,7 +84,29 @@ class Ragged:
         return f"<{type(self).__name__} of {len(self)} rows: {', '.join(rows)}{', ...' if len(self) > 3 else ''}>"
 
     def padded(self, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Two 2-D arrays, cut or padded to `width`: by default the longest row's length, and at least 1."""
+        """Give the result as two rectangular arrays, with short rows padded and long ones cut.
+
+        Parameters
+        ----------
+        width : int, optional
+            The entries to keep in each row. By default it is the longest row's length, and at least 1.
+
+        Returns
+        -------
+        names : ndarray of shape (n_rows, width)
+            The ids, padded with -2**31; or the keys, padded with -1.
+        scores : ndarray of shape (n_rows, width)
+            The hits, padded with 0; or the similarities, padded with -inf.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1, 2], [[3, 9, 27, 81], [3, 9, 64, 128]])
+        >>> ids, hits = memory.query([[3, 9, 27], [64, 128]]).padded()
+        >>> hits.tolist()
+        [[3, 1], [1, 0]]
+        """
         counts = self.counts
         longest = int(counts.max(initial=1))
         width = longest if width is None else width
@@ -76,9 +118,26 @@ class Ragged:
 
 
 class Matches(Ragged):
-    """For each cue, `(ids, hits)`: more hits first, then the smaller id.
+    """What `SDRMap.query` returns: a row of `(ids, hits)` for each cue.
 
-    In `padded()`, hits == 0 marks padding, where the id is the reserved one.
+    Index it or loop over it to get the rows. In a row, more hits come first, and among equals the smaller id.
+    A row is empty if nothing was found, so `ids` and `hits` need not have one entry for each cue.
+
+    Attributes
+    ----------
+    offsets : ndarray of shape (n_rows + 1,)
+        Row i has the entries `offsets[i]:offsets[i + 1]` of `ids` and `hits`.
+
+    Examples
+    --------
+    >>> from sdrml import SDRMap
+    >>> memory = SDRMap(256, 8)
+    >>> memory.store([1, 2], [[3, 9, 27, 81], [3, 9, 64, 128]])
+    >>> matches = memory.query([[3, 9, 27], [5, 6]])
+    >>> [(ids.tolist(), hits.tolist()) for ids, hits in matches]
+    [([1, 2], [3, 1]), ([], [])]
+    >>> matches.found.tolist()
+    [True, False]
     """
 
     __slots__ = ()
@@ -86,19 +145,34 @@ class Matches(Ragged):
 
     @property
     def ids(self) -> np.ndarray:
-        """The ids of all rows, end to end."""
+        """The ids of all rows, one row after another, as int32 of shape (n_entries,)."""
         return self._names
 
     @property
     def hits(self) -> np.ndarray:
-        """The hits of all rows, end to end."""
+        """The hits of all rows, one row after another, as integers of shape (n_entries,)."""
         return self._scores
 
 
 class Neighbours(Ragged):
-    """For each query, `(keys, similarities)`, most similar first.
+    """What a search returns: a row of `(keys, similarities)` for each query.
 
-    In `padded()`, a similarity of -inf marks padding, where the key is -1.
+    Index it or loop over it to get the rows. In a row, the most similar key comes first. A row is empty if nothing
+    was found, so `keys` and `similarities` need not have one entry for each query.
+
+    Attributes
+    ----------
+    offsets : ndarray of shape (n_rows + 1,)
+        Row i has the entries `offsets[i]:offsets[i + 1]` of `keys` and `similarities`.
+
+    Examples
+    --------
+    >>> from sdrml import VectorMemory
+    >>> memory = VectorMemory()
+    >>> _ = memory.add(["east", "north"], [[1, 0], [0, 1]])
+    >>> neighbours = memory.search([[2, 0], [-1, -1]], min_similarity=0.9)
+    >>> [(keys.tolist(), similarities.tolist()) for keys, similarities in neighbours]
+    [(['east'], [1.0]), ([], [])]
     """
 
     __slots__ = ()
@@ -106,10 +180,13 @@ class Neighbours(Ragged):
 
     @property
     def keys(self) -> np.ndarray:
-        """The keys of all rows, end to end: int64 if every key ever added fits that, else objects."""
+        """The keys of all rows, one row after another, with shape (n_entries,).
+
+        They are int64 if every key that was ever added fits that type, and otherwise Python objects.
+        """
         return self._names
 
     @property
     def similarities(self) -> np.ndarray:
-        """The similarities of all rows, end to end."""
+        """The similarities of all rows, one row after another, as float32 of shape (n_entries,)."""
         return self._scores

@@ -40,21 +40,32 @@ def check_geometry(sdr_size: int, slot_size: int) -> tuple[int, int]:
 
 @public("sdrml")
 class SDRMap(Persistent):
-    """A fixed-size memory from sparse binary codes to int32 ids, which recalls from part of a code.
+    """A memory of fixed size that stores ids under sparse binary codes, and recalls them from part of a code.
 
-    Each pair of bits owns a slot of `slot_size` cells. `store` writes an id into one cell of each
-    of its code's slots, over whatever was there, so old items fade as the table fills. A query
-    counts how often each id stands in the cue's slots. Threads may share a map: a query sees all
-    of another thread's write or none of it.
+    Each pair of bits owns a slot of `slot_size` cells. `store` writes an id into one cell of each of its code's slots,
+    over whatever was there, so old items fade as the table fills. A query counts how often each id stands in the
+    cue's slots. That count is the id's *hits*.
 
-    Codes come as a 2-D integer array, ragged lists, a SciPy sparse matrix, a boolean mask or one
-    1-D code. An id is any int32 but -2**31.
+    Codes may be a 2-D integer array of ON bits, a list of lists of any lengths, a SciPy sparse matrix, a boolean mask,
+    or one 1-D code. Threads may share a map: a query sees all of another thread's write or none of it.
 
     Parameters
     ----------
-    sdr_size : number of bits, ON or not. The table grows with its square.
-    slot_size : cells per slot. Capacity, memory and query time grow in step with it.
-    n_threads : None is every core that the process may use.
+    sdr_size : int, default 2048
+        The number of bits in a code, ON or not. The table grows with its square.
+    slot_size : int, default 64
+        The cells in each slot. Capacity, memory and query time grow in step with it. `sdrml.memory.plan` chooses it.
+    n_threads : int, optional
+        By default every core that the process may use.
+
+    Examples
+    --------
+    >>> from sdrml import SDRMap
+    >>> memory = SDRMap(sdr_size=256, slot_size=8)
+    >>> memory.store([7, 8], [[15, 64, 129, 200], [3, 15, 64, 70]])
+    >>> ids, hits = memory.query([[15, 64, 200]])[0]
+    >>> ids.tolist(), hits.tolist()
+    ([7, 8], [3, 1])
     """
 
     _sdr_size: int
@@ -77,20 +88,22 @@ class SDRMap(Persistent):
 
     @property
     def sdr_size(self) -> int:
+        """The number of bits in a code, ON or not."""
         return self._sdr_size
 
     @property
     def slot_size(self) -> int:
+        """The number of cells that each pair of bits owns."""
         return self._table.shape[1]
 
     @property
     def nbytes(self) -> int:
-        """Bytes in the table. Pages that were never written are not resident."""
+        """The size of the table in bytes. Parts that were never written take no physical memory."""
         return self._table.nbytes
 
     @property
     def fill(self) -> float:
-        """The share of cells that hold an id. Reads the whole table."""
+        """The share of cells that hold an id, from 0 to 1. Finding it reads the whole table."""
 
         def count() -> int:
             cells = self._table.ravel()
@@ -103,28 +116,122 @@ class SDRMap(Persistent):
         return f"SDRMap(sdr_size={self.sdr_size}, slot_size={self.slot_size})"
 
     def store(self, sdr_id_list: Any, sdr_list: Any) -> None:
-        """Write each id under its code of two or more bits, in order. A refused call stores nothing."""
+        """Write each id under its code, in order. If any row is refused, nothing is stored.
+
+        Parameters
+        ----------
+        sdr_id_list : array-like of shape (n_codes,)
+            An id for each code: any int32 but -2**31.
+        sdr_list : array-like of shape (n_codes, sdr_len), or codes in another form
+            The ON bits of each code, in any order. A code needs at least two.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1, 2], [[3, 9, 27], [4, 16, 64, 128]])
+        >>> memory.query([[16, 128]]).ids.tolist()
+        [2]
+        """
         self._write(sdr_id_list, sdr_list, remove=False)
 
     def remove(self, sdr_id_list: Any, sdr_list: Any) -> None:
-        """Clear the cells of each code that still hold its id."""
+        """Forget items, by clearing those cells of each code that still hold its id.
+
+        Older ids that the item had overwritten do not come back.
+
+        Parameters
+        ----------
+        sdr_id_list : array-like of shape (n_codes,)
+            The ids to forget.
+        sdr_list : array-like of shape (n_codes, sdr_len), or codes in another form
+            The code under which each id was stored.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1], [[3, 9, 27]])
+        >>> memory.remove([1], [[3, 9, 27]])
+        >>> memory.query([[3, 9, 27]]).found.tolist()
+        [False]
+        """
         self._write(sdr_id_list, sdr_list, remove=True)
 
     @reads
     def query(self, sdr_list: Any, max_ids: int = 4, min_hits: int = 1) -> Matches:
-        """For each cue, the best `max_ids` ids that have at least `min_hits`."""
+        """Recall the ids that have the most hits for each cue.
+
+        Parameters
+        ----------
+        sdr_list : array-like of shape (n_cues, cue_len), or codes in another form
+            The ON bits of each cue. A cue may have any length, but only its pairs of bits can find anything.
+        max_ids : int, default 4
+            The most ids to give for one cue.
+        min_hits : int, default 1
+            Leave out ids with fewer hits. A cue that shares m bits with a code gives its id up to m (m - 1) / 2.
+
+        Returns
+        -------
+        Matches
+            One `(ids, hits)` row for each cue. More hits come first, and among equals the smaller id.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1, 2], [[3, 9, 27, 81], [3, 9, 64, 128]])
+        >>> memory.query([[3, 9, 27], [5, 6, 7]], max_ids=1)
+        <Matches of 2 rows: {1: 3}, {}>
+        """
         max_ids = min(check_int("max_ids", max_ids, 1), ALL_IDS)
         min_hits = min(check_int("min_hits", min_hits, 1), ALL_IDS)
         return self._query(sdr_list, max_ids, min_hits, self.n_threads)
 
     def queryExtended(self, sdr_list: Any, min_hits: int = 4) -> Matches:
-        """For each cue, every id that has at least `min_hits`."""
+        """Recall every id that has enough hits. This method is named both `queryExtended` and `query_extended`.
+
+        Parameters
+        ----------
+        sdr_list : array-like of shape (n_cues, cue_len), or codes in another form
+            The ON bits of each cue. A cue may have any length, but only its pairs of bits can find anything.
+        min_hits : int, default 4
+            The fewest hits that an id needs.
+
+        Returns
+        -------
+        Matches
+            One `(ids, hits)` row for each cue. More hits come first, and among equals the smaller id.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1, 2], [[3, 9, 27, 81], [3, 9, 64, 128]])
+        >>> memory.query_extended([[3, 9, 27, 81]], min_hits=4)
+        <Matches of 1 rows: {1: 6}>
+        """
         return self.query(sdr_list, ALL_IDS, min_hits)
 
     query_extended = queryExtended
 
     def merge(self, other: "SDRMap") -> None:
-        """Take in another map's items, as if they had been stored after this map's own."""
+        """Take in another map's items, as if they had been stored after this map's own.
+
+        Parameters
+        ----------
+        other : SDRMap
+            A map with the same `sdr_size` and `slot_size`. It is not changed.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory, other = SDRMap(256, 8), SDRMap(256, 8)
+        >>> other.store([5], [[3, 9, 27]])
+        >>> memory.merge(other)
+        >>> memory.query([[3, 9]]).ids.tolist()
+        [5]
+        """
         if not isinstance(other, SDRMap):
             raise TypeError(f"can only merge an SDRMap, not {type(other).__name__}")
         if other._table.shape != self._table.shape:
@@ -145,7 +252,17 @@ class SDRMap(Persistent):
 
     @writes
     def clear(self) -> None:
-        """Forget everything."""
+        """Forget everything. The table keeps its size.
+
+        Examples
+        --------
+        >>> from sdrml import SDRMap
+        >>> memory = SDRMap(256, 8)
+        >>> memory.store([1], [[3, 9, 27]])
+        >>> memory.clear()
+        >>> memory.fill
+        0.0
+        """
         cells = self._table.ravel()
         map_chunks(lambda a, b: cells[a:b].fill(0), len(cells), SWEEP_CELL, self.n_threads)
 

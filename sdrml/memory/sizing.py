@@ -23,7 +23,29 @@ AGES = 24  # points at which the rivals' ages are sampled
 
 
 class Plan(NamedTuple):
-    """A geometry, and the predicted share of cues that give the right id first once it holds `n_items`."""
+    """The size of an SDRMap, with the recall that is predicted for it. `plan` makes one.
+
+    Attributes
+    ----------
+    sdr_size, slot_size : int
+        The arguments to give to `SDRMap`.
+    nbytes : int
+        The size of its table in bytes.
+    n_items : int
+        How many items it holds at the recall that was asked for.
+    oldest_recall : float
+        Once it holds that many, the chance that a cue of the oldest item gives that item's id first.
+    mean_recall : float
+        The same chance, as the mean over all of the items.
+
+    Examples
+    --------
+    >>> from sdrml import SDRMap
+    >>> from sdrml.memory import plan
+    >>> found = plan(n_items=1000)
+    >>> SDRMap(found.sdr_size, found.slot_size).nbytes == found.nbytes
+    True
+    """
 
     sdr_size: int
     slot_size: int
@@ -42,9 +64,33 @@ def expected_recall(
     sdr_len: int = 32,
     cue_len: int | None = None,
 ) -> float:
-    """The chance that `cue_len` of an item's bits recall it first, `age` stores after its own.
+    """Predict the chance that a partial cue gives the right id first, in an SDRMap of random codes.
 
-    By default the item is the oldest of `n_items`, and the cue is half of its code.
+    Parameters
+    ----------
+    sdr_size, slot_size : int
+        Those of the map.
+    n_items : int
+        How many items have been stored in all.
+    age : int, optional
+        How many items were stored after the one that is asked for. By default it is the oldest.
+    sdr_len : int, default 32
+        The ON bits in each stored code.
+    cue_len : int, optional
+        How many of an item's ON bits its cue has. By default it has half of them.
+
+    Returns
+    -------
+    float
+        The chance, from 0 to 1. Codes of real data resemble each other, and do worse than this.
+
+    Examples
+    --------
+    >>> from sdrml.memory import expected_recall
+    >>> round(expected_recall(1024, 52, n_items=100_000), 2)
+    0.99
+    >>> expected_recall(1024, 52, n_items=300_000) < 0.1
+    True
     """
     check_int("sdr_size", sdr_size, 2, MAX_SDR_SIZE)
     check_int("sdr_len", sdr_len, 2, min(sdr_size, MAX_LEN))
@@ -75,11 +121,40 @@ def plan(
     cue_len: int | None = None,
     sdr_size: int | None = None,
 ) -> Plan:
-    """Give `n_items` for the smallest table that holds them, or `budget` in bytes for how many it holds.
+    """Find the smallest SDRMap that holds a number of items, or how many items fit a number of bytes.
 
-    Held means that even the oldest item comes first with probability `recall`, from a cue of
-    `cue_len` of its bits (by default half). With no `sdr_size`, the smallest power of two is taken
-    whose slots stay within 64 cells. Codes from real data crowd, and need more room than this.
+    A map holds its items if even the oldest comes first, with the chance `recall`, for a cue of `cue_len` of its bits.
+    The prediction is for random codes. Codes of real data crowd into the same slots, and need more room.
+
+    Parameters
+    ----------
+    n_items : int, optional
+        How many items the map must hold. Give either this or `budget`.
+    budget : int, optional
+        How many bytes the table may take.
+    recall : float, default 0.99
+        The chance with which the oldest item must come first.
+    sdr_len : int, default 32
+        The ON bits in each stored code.
+    cue_len : int, optional
+        How many of an item's ON bits its cue has. By default it has half of them.
+    sdr_size : int, optional
+        The number of bits in a code, if your encoder fixes it. By default it is the smallest power of two for which
+        `slot_size` stays within 64.
+
+    Returns
+    -------
+    Plan
+        The size of the map, its capacity and its predicted recall.
+
+    Examples
+    --------
+    >>> from sdrml.memory import plan
+    >>> found = plan(n_items=100_000, recall=0.99, sdr_len=32, cue_len=16)
+    >>> found.sdr_size, found.slot_size
+    (1024, 52)
+    >>> plan(budget=found.nbytes).n_items >= 100_000
+    True
     """
     if (n_items is None) == (budget is None):
         raise ValueError("give either n_items or budget")

@@ -65,6 +65,11 @@ class Report(NamedTuple):
         Returns
         -------
         matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from sdrml.metrics import classification_report
+        >>> figure = classification_report(["cat", "dog"], ["cat", "cat"]).plot()
         """
         from sdrml.plots import plot_confusion
 
