@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard sdrml_ext/*.pyx sdrml_ext/*.pxd sdrml_ext/*.h)
 
-.PHONY: demo test lint bench sanitize fuzz soak package oldest clean
+.PHONY: demo test lint docs bench sanitize fuzz soak package oldest clean
 .SECONDARY:
 
 demo: $(VENV)/built
@@ -17,6 +17,13 @@ lint: $(VENV)/with-test
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint sdrml_ext/*.pyx sdrml_ext/*.pxd
 	$(BIN)/mypy
+
+# A warning fails the build. The API pages are made anew, so that none outlives its name.
+docs: $(VENV)/with-docs
+	rm -rf docs/api build/docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs --doctree-dir build/docs/doctrees . build/docs/html
+	cp build/docs/html/README.html build/docs/html/index.html
+	@echo "Open build/docs/html/index.html"
 
 # make bench ARGS="--quick", or ARGS="memory mlp" for some of them
 bench: $(VENV)/with-bench
@@ -38,7 +45,7 @@ oldest:
 	tools/test-oldest $(PYTHON)
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info sdrml_ext/*.so sdrml_ext/baseline sdrml_ext/avx2 sdrml_ext/avx512
+	rm -rf $(VENV) build dist docs/api *.egg-info sdrml_ext/*.so sdrml_ext/baseline sdrml_ext/avx2 sdrml_ext/avx512
 
 $(VENV)/built: setup.py pyproject.toml $(KERNELS)
 	$(PYTHON) -m venv $(VENV)

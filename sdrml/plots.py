@@ -1,4 +1,7 @@
-"""Pictures. Each function returns a matplotlib figure, and saves it if given a path. Needs the `plot` extra."""
+"""Pictures of results and of codes, which need the `plot` extra.
+
+Each function returns a matplotlib figure, and saves it if it is given a path.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,8 +1,10 @@
 """Every snippet in the docs runs, and so do the examples."""
 
+import doctest
 import os
 import re
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from sdrml.cli import run
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = sorted((ROOT / "docs" / "tutorials").glob("*.md"))
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +46,32 @@ def test_commands(digits):
     assert len(lines) > 8 and [line for line in lines if run(line.split("#")[0].split()[1:])] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def wording(output):
+    """Output without its spacing and its figures, which may differ from one processor to another."""
+    return re.sub(r"\d+(?:[.,]\d+)*(?:e-\d+)?", "0", re.sub(r"\s+", " ", output)).replace(" ", "")
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_can_be_followed(page, capfd):
+    """Its blocks run in order in an empty folder. A block of text is the output of the block before it."""
+    names, printed = {"__name__": "__main__"}, ""
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        if language == "text":
+            assert doctest.OutputChecker().check_output(wording(block), wording(printed), doctest.ELLIPSIS), printed
+        elif language == "python":
+            exec(compile(block, page.name, "exec"), names)
+        else:
+            for program, *arguments in map(shlex.split, block.splitlines()):
+                assert program == "sdrml" and run(arguments) == 0
+        printed = "".join(capfd.readouterr())
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / link for link in re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())}
+    assert [page.name for page in PAGES + TUTORIALS if page not in listed] == ["README.md"]
+
+
+@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []

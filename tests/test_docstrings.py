@@ -10,6 +10,7 @@ import inspect
 import pkgutil
 import re
 from functools import cached_property
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,13 @@ def test_every_public_name_is_described_in_full():
     assert {"SDRMap.store", "Matches.padded", "plot_curves", "ShardedSDRMap.query", "Adam.step"} <= set(NAMES)
     lacking = [f"{label} lacks {', '.join(found)}" for label, named in NAMES.items() if (found := faults(*named))]
     assert not lacking, "\n".join(lacking)
+
+
+def test_the_api_reference_reaches_every_public_name():
+    top_level, *packages = public_modules()
+    listed = (Path(__file__).parent.parent / "docs" / "api.rst").read_text().split()
+    assert [package.__name__ for package in packages if package.__name__ not in listed] == []
+    assert set(top_level.__all__) <= {name for package in packages for name in package.__all__}
 
 
 def test_a_poor_docstring_is_noticed():

@@ -74,8 +74,9 @@ def is_letor(start: str) -> bool:
 def read_letor(
     path: Paths, n_features: int | None = None, *, zero_based: bool = False, encoding: str = "utf-8-sig"
 ) -> RankingData:
-    """Read lines of `label qid:Q index:value ... # comment`.
+    """Read documents to rank from a LETOR or svmlight file.
 
+    Each line is ``label qid:Q index:value ... # comment``.
     A NULL becomes the feature's minimum within its query. With no qids, group sizes come from `FILE.query`.
 
     Parameters

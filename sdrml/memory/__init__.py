@@ -1,4 +1,7 @@
-"""Tables that the pairs of a code's bits address."""
+"""Memories that store under sparse codes, the formulas that size them, and small tools for codes.
+
+`RESERVED_ID`, which is -2**31, is the one int32 that cannot be an id, since it marks an empty cell.
+"""
 
 import lazy_loader
 

@@ -1,4 +1,7 @@
-"""Save and load. docs/saved-format.md describes the format."""
+"""Saving objects to files, and loading them.
+
+`FORMAT_VERSION` is the version of the format that this release writes. docs/saved-format.md describes it.
+"""
 
 import lazy_loader
 
