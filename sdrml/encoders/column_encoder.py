@@ -58,7 +58,28 @@ class ColumnEncoder(Encoder):
         return tags
 
     def fit_field(self, column: Column) -> Field:
-        """Return the encoding that these settings give to one column. The encoder itself does not change."""
+        """Return the encoding that these settings give to one column. The encoder itself does not change.
+
+        `fit` calls this for each column, and `RecordEncoder` calls it on the encoders that it is given.
+
+        Parameters
+        ----------
+        column : ndarray or Arrow array of shape (n_samples,)
+            The column's values.
+
+        Returns
+        -------
+        Field
+            Its `n_bits` and `n_on` count the column's bits, and how many of them are ON in a code.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml import ScalarEncoder
+        >>> field = ScalarEncoder().fit_field(np.array([0.0, 40.0]))
+        >>> field.n_bits, field.n_on
+        (64, 8)
+        """
         raise NotImplementedError
 
     @fits

@@ -56,7 +56,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     ----------
     kinds_ : list of str
         For each column, "number", "text" or "vector".
-    medians_ : ndarray
+    medians_ : ndarray of shape (n_number_columns,)
         What fills a blank, for each column of numbers.
     categories_ : list of list of str
         For each column of text.
@@ -93,7 +93,28 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the medians, the categories and the scale from a table X. `y` is not used."""
+        """Learn the medians, the categories and the scale.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_columns)
+            A pandas or Arrow table, or an array of numbers.
+        y : None
+            It is not used.
+
+        Returns
+        -------
+        TablePreparer
+            This preparer.
+
+        Examples
+        --------
+        >>> import pyarrow as pa
+        >>> from sdrml import TablePreparer
+        >>> trips = pa.table({"port": ["S", "C", "S"], "fare": [7.0, None, 9.0]})
+        >>> TablePreparer().fit(trips).medians_.tolist()
+        [8.0]
+        """
         max_categories = check_int("max_categories", self.max_categories, 1)
         table = _checked_table(X)
         table.remember_in(self)
@@ -110,9 +131,26 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
     @reads
     def transform(self, X: Any) -> np.ndarray:
-        """Return float32 rows: the numbers, then the categories, then the vectors.
+        """Turn a table into rows of numbers.
 
-        Named columns may come in any order, and others may stand among them.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_columns)
+            A pandas or Arrow table, or an array of numbers.
+            Named columns may come in any order, and others may stand among them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            Float32: first the numbers, then the categories, then the vectors.
+
+        Examples
+        --------
+        >>> import pyarrow as pa
+        >>> from sdrml import TablePreparer
+        >>> trips = pa.table({"port": ["S", "C", "S"], "fare": [7.0, None, 9.0]})
+        >>> TablePreparer(scale=False).fit(trips).transform(trips)[:, 0].tolist()
+        [7.0, 8.0, 9.0]
         """
         columns = self._fitted_columns(X)
         numbers = filled(self._numbers(columns), self.medians_)
@@ -135,13 +173,49 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
     @reads
     def count_unknown(self, X: Any) -> int:
-        """How many cells of a table X hold a category that has no column."""
+        """Count the cells whose category was rare or unseen in `fit`, and so has no column.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_columns)
+            A pandas or Arrow table, or an array of numbers.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> import pyarrow as pa
+        >>> from sdrml import TablePreparer
+        >>> trips = pa.table({"port": ["S", "C", "S"], "fare": [7.0, None, 9.0]})
+        >>> TablePreparer().fit(trips).count_unknown(pa.table({"port": ["Q"], "fare": [8.0]}))
+        1
+        """
         columns = self._fitted_columns(X)
         pairs = zip(self._of_kind("text", columns), self.categories_, strict=True)
         return sum(int(np.count_nonzero(_places(cells, categories) < 0)) for cells, categories in pairs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` gives, such as `age`, `port=S` and `embedding[0]`."""
+        """Name the columns that `transform` gives, such as `age`, `port=S` and `embedding[0]`.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_columns,), optional
+            The names of the table's columns. By default they are those that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+
+        Examples
+        --------
+        >>> import pyarrow as pa
+        >>> from sdrml import TablePreparer
+        >>> trips = pa.table({"port": ["S", "C", "S"], "fare": [7.0, None, 9.0]})
+        >>> sorted(TablePreparer().fit(trips).get_feature_names_out())
+        ['fare', 'port=C', 'port=S']
+        """
         self._check_fitted()
         if input_features is None:
             input_features = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])

@@ -239,8 +239,8 @@ class SpatialPooler(Encoder):
 
         Returns
         -------
-        list of ndarray
-            An ascending int32 array per row.
+        list of ndarray of shape (n_winners,)
+            An ascending int32 array for each row. Their lengths may differ.
 
         Examples
         --------

@@ -122,10 +122,13 @@ class MemoryClassifier(Classifier):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
-        classes : array, optional
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+            Labels: text or whole numbers.
+        classes : array of shape (n_classes,), optional
             Labels to announce. It is never needed, since new classes may come at any time.
+        sample_weight : array of shape (n_samples,), optional
+            A factor on each sample's vote. A sample of weight 0 is not stored.
 
         Returns
         -------

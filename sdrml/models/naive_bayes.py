@@ -123,8 +123,8 @@ class NaiveBayes(LinearClassifier):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             The labels: all numbers or all text.
-        classes : array-like, optional
-            Labels to know of before they occur.
+        classes : array-like of shape (n_classes,), optional
+            Labels to include before any sample has them.
         sample_weight : array-like of shape (n_samples,), optional
             How much each sample counts. One of weight 0 is left out.
 

@@ -28,22 +28,25 @@ MAX_ROWS_WITHOUT_QID = 1000  # scikit-learn's checks fit small tables with none
 
 @public("sdrml")
 class RankNet(NetworkModel):
-    """Learn to rank. For two documents of a query with different labels, minimise log(1 + exp(worse - better)).
+    """A small network that learns to put the documents of a search query in order of relevance.
+
+    For every two documents of a query with different labels it minimises log(1 + exp(worse - better)), where `better`
+    is the score of the more relevant one.
 
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int, default (32,)
         The width of each hidden layer. The output is one linear unit.
     epochs : int or None, default None
-        None is 20, or up to 200 if that would be under 800 steps.
+        The passes over the data. By default 20, or up to 200 if 20 would make under 800 steps.
     optimizer : {"adam", "sgd", "rmsprop"} or Optimizer, default "adam"
         An `sdrml.optim` optimizer brings its own learning rate, weight decay and schedule.
     learning_rate : float or None, default None
-        None is 0.006 for Adam, 0.01 for SGD and 0.002 for RMSProp.
+        By default 0.006 for Adam, 0.01 for SGD and 0.002 for RMSProp.
     batch_size : int or None, default None
         Queries, or pairs, per step. None is 1 pair, or queries for 40 steps an epoch, up to 8.
     activation : {"relu", "sigmoid", "tanh", "identity"}, default "relu"
-        Of the hidden layers.
+        The activation function of the hidden layers.
     update : {"query", "pair"}, default "query"
         "query" runs each document forward and backward once per epoch, with its pairs' gradients summed into it. "pair"
         is the classic form, with a step for each pair.
@@ -63,7 +66,7 @@ class RankNet(NetworkModel):
     standardize : bool, default True
         Whether to scale the features robustly, so that units, offsets and outliers do not matter.
     init_range : float or None, default None
-        Weights and biases start uniform in +-init_range. None is Glorot's rule.
+        Weights and biases start uniform in +-init_range. By default Glorot's rule sets the range.
     progress : bool, default False
         Whether to show a bar on a terminal.
     random_state : int, Generator, RandomState or None, default 0

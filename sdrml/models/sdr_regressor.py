@@ -70,7 +70,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     ----------
     baseline_ : float
         The mean target in `fit`, or in the first rows of `partial_fit`.
-    columns_ : ndarray of int32 or None
+    columns_ : ndarray of shape (n_used,), or None
         The columns of X that are used, or None for all.
     encoder_ : ScalarEncoder or None
         The encoder of those columns, if they hold numbers and not bits.

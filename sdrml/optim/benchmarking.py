@@ -14,12 +14,16 @@ from sdrml.optim.solution import Derivable
 
 
 class Sphere(Derivable):
-    """sum x^2, with its minimum 0 at the origin.
+    """A test problem: a round bowl, with its minimum 0 at the origin.
+
+    The fitness is the sum of x^2.
 
     Parameters
     ----------
     parameters : array-like of shape (n_parameters,)
         The starting point, which is copied.
+    batch : object, optional
+        It is not used.
 
     Examples
     --------
@@ -36,12 +40,16 @@ class Sphere(Derivable):
 
 
 class Rosenbrock(Derivable):
-    """sum 100 (x[i + 1] - x[i]^2)^2 + (1 - x[i])^2: a bent valley, with its minimum 0 at all ones.
+    """A test problem: a bent valley, with its minimum 0 at all ones.
+
+    The fitness is the sum of 100 (x[i + 1] - x[i]^2)^2 + (1 - x[i])^2.
 
     Parameters
     ----------
     parameters : array-like of shape (n_parameters,)
         The starting point, which is copied.
+    batch : object, optional
+        It is not used.
 
     Examples
     --------
@@ -61,12 +69,16 @@ class Rosenbrock(Derivable):
 
 
 class Rastrigin(Derivable):
-    """sum x^2 + 10 (1 - cos 2 pi x): a grid of local minima, with the lowest, 0, at the origin.
+    """A test problem: a grid of local minima, with the lowest, 0, at the origin.
+
+    The fitness is the sum of x^2 + 10 (1 - cos 2 pi x).
 
     Parameters
     ----------
     parameters : array-like of shape (n_parameters,)
         The starting point, which is copied.
+    batch : object, optional
+        It is not used.
 
     Examples
     --------
@@ -83,12 +95,16 @@ class Rastrigin(Derivable):
 
 
 class Ackley(Derivable):
-    """20 (1 - exp(-0.2 rms x)) + e - exp(mean cos 2 pi x): a rippled funnel, with its minimum 0 at the origin.
+    """A test problem: a rippled funnel, with its minimum 0 at the origin.
+
+    The fitness is 20 (1 - exp(-0.2 r)) + e - exp(mean cos 2 pi x), where r is the root mean square of x.
 
     Parameters
     ----------
     parameters : array-like of shape (n_parameters,)
         The starting point, which is copied.
+    batch : object, optional
+        It is not used.
 
     Examples
     --------

@@ -55,13 +55,22 @@ class Layer(ABC):
         return flat[self.offset : self.offset + self.size]
 
     def initialize(self, parameters: np.ndarray, rng: np.random.Generator) -> None:
-        """Write this layer's first parameters; by default, zeros.
+        """Write the values from which this layer's parameters start. Unless a subclass overrides it, they are zeros.
 
         Parameters
         ----------
         parameters : ndarray of shape (n_parameters,)
             The whole network's.
         rng : numpy.random.Generator
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml.optim import Dense
+        >>> parameters = np.ones(3, np.float32)  # two weights and a bias
+        >>> Dense(2, 1).initialize(parameters, np.random.default_rng(0))
+        >>> float(parameters[-1])
+        0.0
         """
         self.own(parameters)[:] = 0
 
@@ -78,6 +87,14 @@ class Layer(ABC):
         Returns
         -------
         ndarray of shape (n_samples, n_out)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml.optim import Dense
+        >>> weight_and_bias = np.float32([2, 1])
+        >>> Dense(1, 1).forward(weight_and_bias, np.float32([[3]])).tolist()
+        [[7.0]]
         """
 
     @abstractmethod
@@ -90,8 +107,10 @@ class Layer(ABC):
         ----------
         parameters : ndarray of shape (n_parameters,)
             The whole network's.
-        inputs, outputs : ndarray
-            As they were in `forward`.
+        inputs : ndarray of shape (n_samples, n_in)
+            What `forward` was given.
+        outputs : ndarray of shape (n_samples, n_out)
+            What `forward` returned.
         deltas : ndarray of shape (n_samples, n_out)
             The loss's derivative by the outputs.
         gradient : ndarray of shape (n_parameters,)
@@ -100,11 +119,25 @@ class Layer(ABC):
         -------
         ndarray of shape (n_samples, n_in)
             The loss's derivative by the inputs.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrml.optim import Dense
+        >>> weight_and_bias, gradient = np.float32([2, 1]), np.zeros(2, np.float32)
+        >>> inputs, outputs, deltas = np.float32([[3]]), np.float32([[7]]), np.float32([[1]])
+        >>> Dense(1, 1).backward(weight_and_bias, inputs, outputs, deltas, gradient).tolist()
+        [[2.0]]
+        >>> gradient.tolist()
+        [3.0, 1.0]
         """
 
 
 class Dense(Layer):
-    """inputs @ weights + biases. Its parameters are n_in rows of weights and then the biases.
+    """A fully connected layer, which computes inputs @ weights + biases.
+
+    Its parameters are n_in rows of weights and then the biases. The weights start uniform in the range of Glorot's
+    rule, and the biases at zero.
 
     Parameters
     ----------
@@ -123,7 +156,6 @@ class Dense(Layer):
         self.size = (self.n_in + 1) * self.n_out
 
     def initialize(self, parameters: np.ndarray, rng: np.random.Generator) -> None:
-        """Glorot's uniform weights, and zero biases."""
         own = self.own(parameters)
         own[:] = (2 * rng.random(self.size, np.float32) - 1) * (6 / (self.n_in + self.n_out)) ** 0.5
         own[-self.n_out :] = 0

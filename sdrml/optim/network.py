@@ -138,8 +138,8 @@ class Network(Derivable):
         shuffle : bool, default True
         seed : int, default 0
             For the order and the dropout.
-        subset : ndarray of int, optional
-            The samples to train on.
+        subset : ndarray of shape (n_chosen,), optional
+            The positions of the samples to train on. By default all are used.
         sample_weight : ndarray of shape (n_samples,), optional
             A factor on each sample's loss.
         n_threads : int or None, default None

@@ -66,7 +66,19 @@ class Solution(ABC):
 
     @abstractmethod
     def calculate_fitness(self) -> float:
-        """The fitness of `self.parameters` on `self.batch`; lower is better."""
+        """Compute the fitness of `self.parameters` on `self.batch`. Subclasses write this, and callers use `fitness`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+
+        Examples
+        --------
+        >>> from sdrml.optim import Sphere
+        >>> Sphere([3, 4]).calculate_fitness()
+        25.0
+        """
 
     def fitness(self) -> float:
         """The fitness, computed only if the parameters or the batch have changed.
@@ -125,7 +137,18 @@ class Derivable(Solution):
 
     @abstractmethod
     def calculate_gradient(self) -> Any:
-        """Return the derivative of the fitness by each parameter."""
+        """Compute the derivative of the fitness by each parameter. Subclasses write this, and callers use `gradient`.
+
+        Returns
+        -------
+        array-like of shape (n_parameters,)
+
+        Examples
+        --------
+        >>> from sdrml.optim import Sphere
+        >>> Sphere([3, 4]).calculate_gradient().tolist()
+        [6.0, 8.0]
+        """
 
     def gradient(self) -> np.ndarray:
         """The gradient, computed only if the parameters or the batch have changed.
