@@ -20,6 +20,8 @@ TUTORIALS = sorted((ROOT / "docs" / "tutorials").glob("*.md"))
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
+    """An empty folder, but for the data that comes with the repository."""
+    (tmp_path / "data").symlink_to(ROOT / "data")
     monkeypatch.chdir(tmp_path)
 
 
@@ -53,7 +55,7 @@ def wording(output):
 
 @pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
 def test_a_tutorial_can_be_followed(page, capfd):
-    """Its blocks run in order in an empty folder. A block of text is the output of the block before it."""
+    """Its blocks run in order. A block of text is the output of the block before it."""
     names, printed = {"__name__": "__main__"}, ""
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         if language == "text":
@@ -96,13 +98,13 @@ def test_mnist_examples(name, mnist, monkeypatch, capsys):
 
 
 def test_the_ranking_example(monkeypatch, capsys, rng):
-    Path("data").write_text(
+    Path("rows.txt").write_text(
         "".join(f"{int(3 * a)} qid:{i % 9} 1:{a} 2:{b}\n" for i, (a, b) in enumerate(rng.random((200, 2))))
     )
-    assert example("classic_ranknet.py", monkeypatch, capsys, "data", "data")[-1] < 5
+    assert example("classic_ranknet.py", monkeypatch, capsys, "rows.txt", "rows.txt")[-1] < 5
 
 
 def test_the_bitmap_example(monkeypatch, capsys):
-    Path("data").write_text("".join(("1" * n + "0" * (32 - n) + "\n") * 32 + f"{n // 10}\n" for n in (3, 4, 15, 16)))
-    assert example("bitmap_experiments.py", monkeypatch, capsys, "data", "data")[0] == 100
+    Path("rows.txt").write_text("".join(("1" * n + "0" * (32 - n) + "\n") * 32 + f"{n // 10}\n" for n in (3, 4, 15, 16)))
+    assert example("bitmap_experiments.py", monkeypatch, capsys, "rows.txt", "rows.txt")[0] == 100
     assert len([name for name in os.listdir() if name.endswith(".png")]) == 6

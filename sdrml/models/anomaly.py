@@ -144,7 +144,7 @@ class AnomalyDetector(Persistent):
 
         Parameters
         ----------
-        values : number, array, list, dict or data frame
+        values : number, dict, data frame, or array-like of shape (n_rows,) or (n_rows, n_metrics)
             One reading, or many in order; a table has a column per metric. A flat list is one row if there is a single
             timestamp or the detector already has several metrics, and else many rows of one metric. Named columns are
             matched by name. NaN and None are missing values, which score 0.
