@@ -167,7 +167,7 @@ class FlyHash(Encoder):
 
     @property
     def gains_(self) -> np.ndarray:
-        """Of shape (sdr_size,): a factor on each unit, learned so that all bits are ON about equally often.
+        """A factor on each unit, learned so that all bits are ON about equally often. Its shape is (sdr_size,).
 
         Examples
         --------

@@ -187,7 +187,7 @@ class NaiveBayes(LinearClassifier):
 
     @property
     def thresholds_(self) -> np.ndarray:
-        """Of shape (n_features,): the value above which each feature is ON.
+        """The value above which each feature is ON. Its shape is (n_features,).
 
         Examples
         --------
@@ -199,7 +199,7 @@ class NaiveBayes(LinearClassifier):
 
     @property
     def pixel_probabilities_(self) -> np.ndarray:
-        """Of shape (n_classes, n_features): the chance that each input is ON.
+        """The chance that each input is ON. Its shape is (n_classes, n_features).
 
         Examples
         --------
