@@ -105,6 +105,8 @@ def test_the_ranking_example(monkeypatch, capsys, rng):
 
 
 def test_the_bitmap_example(monkeypatch, capsys):
-    Path("rows.txt").write_text("".join(("1" * n + "0" * (32 - n) + "\n") * 32 + f"{n // 10}\n" for n in (3, 4, 15, 16)))
+    Path("rows.txt").write_text(
+        "".join(("1" * n + "0" * (32 - n) + "\n") * 32 + f"{n // 10}\n" for n in (3, 4, 15, 16))
+    )
     assert example("bitmap_experiments.py", monkeypatch, capsys, "rows.txt", "rows.txt")[0] == 100
     assert len([name for name in os.listdir() if name.endswith(".png")]) == 6

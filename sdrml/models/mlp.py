@@ -30,17 +30,18 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
     optimizer : {"adam", "sgd", "rmsprop"} or Optimizer, default "adam"
         An `sdrml.optim` optimizer brings its own learning rate, weight decay and schedule.
     learning_rate : float or None, default None
-        None is 0.003 for Adam, 0.1 for SGD and 0.002 for RMSProp at a batch of 128, and less for smaller batches.
+        By default 0.003 for Adam, 0.1 for SGD and 0.002 for RMSProp at a batch of 128, and less for smaller batches.
     batch_size : int or None, default None
-        None is 128, or less if an epoch would have under 100 steps.
+        The samples in each step. By default 128, or fewer if an epoch would have under 100 steps.
     epochs : int or None, default None
-        None is 10, or up to 200 if that would be under 1,500 steps.
+        The passes over the data. By default 10, or up to 200 if 10 would make under 1,500 steps.
     activation : {"relu", "sigmoid", "tanh", "identity"}, default "relu"
-        Of the hidden layers.
+        The activation function of the hidden layers.
     schedule : {"cosine", "linear", "constant"}, default "cosine"
         How the learning rate falls over the epochs of `fit`.
     weight_decay : float or None, default None
-        As in AdamW. None falls from 1.5 at 200 samples to 0.05 at 20,000; for SGD and in `partial_fit` it is 0.05.
+        How strongly each step shrinks the weights, as in AdamW. The default falls from 1.5 for 200 samples to 0.05 for
+        20,000. For SGD, and in `partial_fit`, it is 0.05.
     dropout : float, default 0.1
         The share of hidden units that is silenced in training.
     label_smoothing : float, default 0.02
@@ -56,7 +57,7 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
     class_weight : dict, "balanced" or None, default None
         A factor on the weight of each label's samples. "balanced" gives all classes the same total; it needs `fit`.
     init_range : float or None, default None
-        Weights and biases start uniform in +-init_range. None is Glorot's rule.
+        Weights and biases start uniform in +-init_range. By default Glorot's rule sets the range.
     progress : bool, default False
         Whether to show a bar on a terminal.
     random_state : int, Generator, RandomState or None, default 0
@@ -166,8 +167,8 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             The labels: all numbers or all text.
-        classes : array-like, optional
-            Labels to know of before they occur.
+        classes : array-like of shape (n_classes,), optional
+            Labels to include before any sample has them.
         sample_weight : array-like of shape (n_samples,), optional
             How much each sample counts. One of weight 0 is left out.
 

@@ -20,7 +20,10 @@ from sdrml_ext.linear import Samples
 
 @public("sdrml")
 class Perceptron(SteppedClassifier):
-    """One weight vector per class. A mistake adds the input to the right class and takes it from the predicted one.
+    """A linear classifier that learns only from its mistakes.
+
+    Each class has a vector of weights. After a mistake, the sample is added to the weights of the right class, and
+    subtracted from those of the predicted one.
 
     Parameters
     ----------
@@ -137,8 +140,8 @@ class Perceptron(SteppedClassifier):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             The labels: all numbers or all text.
-        classes : array-like, optional
-            Labels to know of before they occur.
+        classes : array-like of shape (n_classes,), optional
+            Labels to include before any sample has them.
         sample_weight : array-like of shape (n_samples,), optional
             How much each sample counts. One of weight 0 is left out.
 

@@ -28,7 +28,10 @@ CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overla
 
 @public("sdrml")
 class SDRClassifier(SteppedClassifier, AveragedModel):
-    """Sum the ON bits' rows of weights, take the softmax p, and add rate * (target - p) to those rows.
+    """A linear classifier of sparse codes, which learns from one sample at a time.
+
+    Each bit has a row of weights, with one for each class. The probabilities p are the softmax of the sum of the ON
+    bits' rows. Learning adds learning_rate * (target - p) to those rows.
 
     X has a column per bit, as an encoder's `transform` gives it. Values other than 1 weight their rows. With
     `standardize` it also learns a bias, so on a table it is a logistic regression.
@@ -39,7 +42,7 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
         None is 4 over the first data's mean number of ON bits (its mean squared length, with the bias as one more
         bit), or 0.5 over it for centred features.
     epochs : int or None, default None
-        Passes in `fit`. None is 6, or up to 100 if that would be under 20,000 steps.
+        The passes over the data in `fit`. By default 6, or up to 100 if 6 would make under 20,000 steps.
     decay : bool, default True
         Whether `fit` lowers the rate in a straight line to 0. `partial_fit` keeps it constant.
     shuffle : bool, default True
@@ -132,8 +135,8 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             The labels: all numbers or all text.
-        classes : array-like, optional
-            Labels to know of before they occur.
+        classes : array-like of shape (n_classes,), optional
+            Labels to include before any sample has them.
         sample_weight : array-like of shape (n_samples,), optional
             How much each sample counts. One of weight 0 is left out.
 

@@ -54,6 +54,8 @@ class Optimizer(Persistent):
         Each step first shrinks the parameters by learning_rate * weight_decay, as in AdamW.
     schedule : {"constant", "linear", "cosine"} or callable
         A callable maps the share of the run that is done to a factor on the learning rate.
+    **rule : float
+        The constants of the update rule, such as `beta1`. The subclasses set them.
 
     Attributes
     ----------
@@ -126,12 +128,12 @@ class Optimizer(Persistent):
 
         Parameters
         ----------
-        done : ndarray
-            Shares from 0 to 1.
+        done : ndarray of shape (n_steps,)
+            How much of the run is done at each step, from 0 to 1.
 
         Returns
         -------
-        ndarray
+        ndarray of shape (n_steps,)
 
         Examples
         --------
@@ -281,7 +283,10 @@ class Optimizer(Persistent):
 
 @public("sdrml.optim")
 class SGD(Optimizer):
-    """v = momentum * v + g, and a step along v; with `nesterov`, along g + momentum * v.
+    """Gradient descent, with optional momentum.
+
+    For the gradient g it keeps the velocity v = momentum * v + g. It steps against v, or with `nesterov` against
+    g + momentum * v.
 
     Parameters
     ----------
@@ -322,14 +327,16 @@ class SGD(Optimizer):
 
 @public("sdrml.optim")
 class RMSProp(Optimizer):
-    """s = decay * s + (1 - decay) * g^2, and a step along g / (sqrt(s) + epsilon).
+    """Gradient descent that divides each parameter's step by the recent size of its gradient.
+
+    For the gradient g it keeps s = decay * s + (1 - decay) * g^2, and steps against g / (sqrt(s) + epsilon).
 
     Parameters
     ----------
     learning_rate : float, default 0.001
         The step size.
     decay : float, default 0.9
-        Of the gradient's mean square.
+        The share of the gradient's mean square that is kept at each step.
     epsilon : float, default 1e-8
         Added to the divisor.
     weight_decay : float, default 0.0
@@ -362,7 +369,10 @@ class RMSProp(Optimizer):
 
 @public("sdrml.optim")
 class Adam(Optimizer):
-    """Kingma and Ba's rule: a step along m / (sqrt(v) + epsilon), for bias-corrected means of g and g^2.
+    """Kingma and Ba's Adam: gradient descent with momentum, and with a step size for each parameter.
+
+    It steps against m / (sqrt(v) + epsilon), where m and v are bias-corrected running means of the gradient and of its
+    square.
 
     Parameters
     ----------
