@@ -39,8 +39,8 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
     Parameters
     ----------
     learning_rate : float or None, default None
-        None is 4 over the first data's mean number of ON bits (its mean squared length, with the bias as one more
-        bit), or 0.5 over it for centred features.
+        By default 4 divided by the mean squared length of the first samples. For codes that is their number of ON bits,
+        with the bias as one more. For centred features 0.5 takes the place of 4.
     epochs : int or None, default None
         The passes over the data in `fit`. By default 6, or up to 100 if 6 would make under 20,000 steps.
     decay : bool, default True
