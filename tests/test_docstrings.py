@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-import sdrml
+import sdrml.distributed
 from sdrml.memory.matches import Ragged
 
 ARRAY_TYPE = re.compile(r"ndarray|array-like|\barray\b|sparse matrix|csr_(array|matrix)")
@@ -97,7 +97,12 @@ def faults(value, owner=None):
 
 
 NAMES = public_names()
-EXAMPLES = {text: label for label, (value, _) in NAMES.items() if ">>>" in (text := inspect.getdoc(value) or "")}
+# The examples of sdrml.distributed need a cluster, so tests/distributed runs them.
+EXAMPLES = {
+    text: label
+    for label, (value, _) in NAMES.items()
+    if label.split(".")[0] not in sdrml.distributed.__all__ and ">>>" in (text := inspect.getdoc(value) or "")
+}
 
 
 def test_every_public_name_is_described_in_full():
