@@ -8,6 +8,7 @@ import numpy as np
 from kinds import KINDS
 
 import sdrml
+from sdrml.distributed import ShardedTextMemory, local_cluster
 from sdrml.storage import FORMAT_VERSION
 
 if __name__ == "__main__":
@@ -17,3 +18,6 @@ if __name__ == "__main__":
     (folder / f"pickles.v{FORMAT_VERSION}.xz").write_bytes(lzma.compress(pickle.dumps(examples, 4)))
     answers = {name: KINDS[name].answer(example) for name, example in examples.items()}
     np.savez_compressed(folder / f"answers.v{FORMAT_VERSION}.npz", **answers)
+    with local_cluster(1) as client, ShardedTextMemory(n_shards=2, client=client) as texts:
+        texts.add([f"key{i}" for i in range(20)], [f"the text with the number {i}" for i in range(20)])
+        texts.save(folder / f"text-shards.v{FORMAT_VERSION}")

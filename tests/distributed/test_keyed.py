@@ -1,5 +1,7 @@
 """The sharded keyed memories give what the local ones do."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -147,3 +149,9 @@ def test_a_worker_that_is_full_refuses_more(client, rng):
                 memory.deduplicate(None, rng.standard_normal((100, 16)))
         finally:
             client.run(limit, 1 << 30)
+
+
+def test_a_folder_of_format_3_opens(client):
+    with ShardedTextMemory.load(Path(__file__).parent.parent / "files" / "text-shards.v3", client) as old:
+        result = old.deduplicate(range(20), [f"The text with the number {i}." for i in range(20)])
+        assert result.keys.tolist() == [f"key{i}" for i in range(20)]
