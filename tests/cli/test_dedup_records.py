@@ -61,6 +61,46 @@ def test_csv_cells_are_unchanged_and_added_ones_are_no_formulas(cli, ending):
     assert Path("r.csv").read_bytes().decode() == expected
 
 
+@pytest.mark.parametrize("empty_row", [",", '"",""', " ", ""])
+def test_added_names_go_on_the_header_and_not_on_an_empty_row_below_it(cli, empty_row):
+    Path("a.csv").write_bytes(f"id,body\r\n{empty_row}\r\n1,a b\r\n2,a b\r\n".encode())
+    cli("dedup a.csv --text body --id id --removed r.csv")
+    assert Path("r.csv").read_bytes() == b"id,body,duplicate_of,similarity\r\n2,a b,1,1.0\r\n"
+
+
+def test_sentences_are_not_compared_by_their_first_word(cli, capsys):
+    Path("a.txt").write_text("I like cats\nI hate dogs\nI am here\n")
+    assert run(["dedup", "a.txt", "--text", "0", "--no-header", "--kept", "k.txt"]) == 1
+    assert "cut at spaces" in capsys.readouterr().err
+    Path("b.txt").write_text('1 "I like cats"\n2 "I hate dogs"\n3 "I like cats"\n')
+    assert cli("dedup b.txt --text 1 --no-header --kept k.txt --json")["removed"] == 1
+
+
+def test_a_first_record_is_not_taken_for_a_header(cli, capsys):
+    Path("a.tsv").write_text(f"ham\t{text('a')}\nham\t{text('a')}\nspam\t{text('b')}\n")
+    assert run(["dedup", "a.tsv", "--text", "1", "--kept", "k.tsv"]) == 1
+    assert "--header or --no-header" in capsys.readouterr().err
+    assert cli("dedup a.tsv --text 1 --no-header --kept k.tsv --json")["removed"] == 1
+
+
+def test_old_verdicts_do_not_fall_on_other_rows(cli, capsys):
+    Path("a.csv").write_text(f"{text('a')},x\n{text('b')},y\n{text('b')},z\n")
+    cli("dedup a.csv --text 0 --header --state s.sdrml --kept k.csv")
+    kept = Path("k.csv").read_bytes()
+    assert run(["dedup", "a.csv", "--no-header", "--state", "s.sdrml", "--kept", "k.csv"]) == 1
+    assert "with 2 records, but it now reads as 3" in capsys.readouterr().err
+    assert Path("k.csv").read_bytes() == kept
+
+
+def test_ids_that_are_floats_keep_their_digits(cli, capsys):
+    write("a.jsonl", text("a"), text("a"), id=[1234567890123.0, 2.0])
+    cli("dedup a.jsonl --text body --id id --removed r.jsonl")
+    assert read("r.jsonl", "duplicate_of") == [("1234567890123",)]
+    write("a.jsonl", text("a"), text("b"), id=[1.0, 2**53 + 1])
+    assert run(["dedup", "a.jsonl", "--text", "body", "--id", "id", "--removed", "r.jsonl"]) == 1
+    assert "line 2: column 1 (id), the id, holds floating-point numbers" in capsys.readouterr().err
+
+
 def test_parquet_keeps_its_types_and_vectors_are_compared(cli):
     columns = {
         "body": pa.array([text("a"), None, text("a")]).dictionary_encode(),

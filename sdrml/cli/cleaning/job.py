@@ -15,7 +15,7 @@ import numpy as np
 from sdrml.cli.cleaning.judge import Dropped, Judge
 from sdrml.cli.cleaning.ledger import Ledger, SeenFile
 from sdrml.cli.cleaning.records import RecordReader, Records
-from sdrml.datasets.source import Source
+from sdrml.datasets.source import ReadError, Source
 
 
 @dataclass
@@ -86,6 +86,10 @@ class Job:
         for records in self.reader.read(source):
             yield Outcome(records, first_key, file.dropped.between(first_key, first_key + len(records)))
             first_key += len(records)
+        n_now, n_before = first_key - file.first_key, self.ledger.n_records_of(file)
+        if n_now != n_before:  # the old verdicts go by position, and so would fall on other records
+            cause = f"the state knows it with {n_before:,} records, but it now reads as {n_now:,}"
+            raise ReadError(source.path, f"{cause}; give --header and --quotes as before, or start a new state")
 
     def _deduplicate(self, records: Records) -> Outcome:
         outcome = self._start(records)

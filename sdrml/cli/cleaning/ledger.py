@@ -41,6 +41,10 @@ class Ledger:
         """The times that this file has been gone through: once, unless one run was given it twice."""
         return [file for file in self.files if (file.name, file.digest) == (name, digest)]
 
+    def n_records_of(self, file: SeenFile) -> int:
+        later_keys = (other.first_key for other in self.files if other.first_key > file.first_key)
+        return next(later_keys, self.n_records) - file.first_key
+
     def state(self) -> dict[str, Any]:
         return {
             "n_records": self.n_records,

@@ -19,6 +19,7 @@ from sdrml.datasets.source import ReadError, Source
 from sdrml.datasets.table import Batch, Table
 
 SPACE = ord(" ")
+EXACT_FLOATS = 2**53  # below this, every whole number has a float64 of its own
 
 
 @dataclass
@@ -83,7 +84,23 @@ class RecordReader:
             key not in ("first", "last") and not key.lstrip("-").isdecimal() for key in names
         ):
             options = dataclasses.replace(options, header=True)  # a column can have a name only in a header
-        return table_of(source, found, options, names)
+        table = table_of(source, found, options, names)
+        if table.format == "csv" and self.comparison.vector is None:
+            _check_layout(table, self.comparison.text or [], is_header_guessed=options.header is None)
+        return table
+
+
+def _check_layout(table: Any, text_keys: list[str], is_header_guessed: bool) -> None:
+    """Prose misleads the guesses that suit tables of numbers: it is cut at spaces, and its rows look like names."""
+    texts = [table.find(key) for key in text_keys]
+    are_single_words = not any(" " in cell for column in texts for cell in column.sample)
+    are_named = all(table.named(key) for key in text_keys)
+    if table.layout.dialect.delimiter == " " and are_single_words and not are_named:
+        cause = "its rows would be cut at spaces, and only single words compared"
+        raise ReadError(table.path, f"{cause}; save it as CSV with a header, and give --text the column's name")
+    has_numbers = any(column.kind in ("number", "vector") for column in table.columns)
+    if is_header_guessed and table.has_names and not has_numbers and not are_named:
+        raise ReadError(table.path, "its first row may be column names or a record; give --header or --no-header")
 
 
 def _ids(batch: Batch, column: Column) -> np.ndarray:
@@ -91,7 +108,15 @@ def _ids(batch: Batch, column: Column) -> np.ndarray:
     cells = batch.column(column)
     if pa.types.is_string(cells.type) and all(ids := cells.to_pylist()):
         return np.array(ids, object)
-    return values.as_keys(batch, column, "id")
+    ids = values.as_keys(batch, column, "id")
+    if pa.types.is_float64(cells.type):  # as pandas stores whole numbers in a column that once had a gap
+        for row, number in enumerate(cells.to_pylist()):
+            if abs(number) >= EXACT_FLOATS:
+                cause = "holds floating-point numbers, and this one may have lost digits; save the ids as text"
+                raise batch.error(row, f"{column.title}, the id, {cause}")
+            if number.is_integer():
+                ids[row] = str(int(number))
+    return ids
 
 
 def _strings(batch: Batch, column: Column) -> pa.Array:

@@ -1,6 +1,7 @@
 """Write some of a table's records in the table's own format, with every cell as it came."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -108,9 +109,11 @@ class _CsvWriter(_LineWriter):
         self.file, self.dialect, self.n_columns = file, table.layout.dialect, len(table.columns)
         heading = table.heading
         if names and table.has_names:
-            heading = heading.rstrip(b"\r\n") + (b"\r\n" if heading.endswith(b"\r\n") else b"\n")
-            above, newline, header = heading[:-1].rpartition(b"\n")
-            heading = above + newline + self.extended(header + b"\n", *names)
+            empty_row = re.compile(rf'(?:""|[\s{re.escape(self.dialect.delimiter)}])*+'.encode())
+            lines = heading.split(b"\n")
+            while len(lines) > 1 and empty_row.fullmatch(lines[-1]):  # those between the header and the data
+                lines.pop()
+            heading = b"\n".join([*lines[:-1], self.extended(lines[-1] + b"\n", *names)])
         file.write(heading)
 
     def extended(self, row: bytes, *cells: Any) -> bytes:
