@@ -150,7 +150,7 @@ def open_output(path: Path | None) -> Iterator[IO[str]]:
 @contextmanager
 def binary_destination(path: Path) -> Iterator[IO[bytes]]:
     """A stream as it is, or else a file that takes the place of `path` if the block succeeds."""
-    if _is_stream(path):
+    if is_stream(path):
         with _open_stream(path, "b") as stream:
             yield stream
     else:
