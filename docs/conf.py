@@ -19,10 +19,16 @@ DOCS = Path(__file__).parent
 
 # The site's side bar, with pages named from the docs folder. A page that is missing here fails the build.
 NAVIGATION = {
-    "Tutorials": ["tutorials/vectors-to-memory", "tutorials/watch-a-metric", "tutorials/train-on-a-table", "examples"],
-    "Memories": ["vector-memory", "memory", "sizing", "code-memories", "distributed"],
+    "Tutorials": [
+        "tutorials/clean-a-data-set",
+        "tutorials/vectors-to-memory",
+        "tutorials/watch-a-metric",
+        "tutorials/train-on-a-table",
+        "examples",
+    ],
+    "Memories": ["text-memory", "vector-memory", "memory", "sizing", "code-memories", "distributed"],
     "Encoders and models": ["encoders", "column-encoders", "models", "memory-classifier", "anomalies", "optimizers"],
-    "Files and commands": ["cli", "reading", "saving"],
+    "Files and commands": ["cli", "deduplication", "reading", "saving"],
     "Reference": ["api", "benchmarks", "benchmark-tables", "../CHANGELOG", "../data/README"],
     "Internals": ["architecture", "saved-format", "saved-learners"],
 }

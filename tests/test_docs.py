@@ -1,6 +1,7 @@
 """Every snippet in the docs runs, and so do the examples."""
 
 import doctest
+import json
 import os
 import re
 import runpy
@@ -66,6 +67,13 @@ def test_a_tutorial_can_be_followed(page, capfd):
             for program, *arguments in map(shlex.split, block.splitlines()):
                 assert program == "sdrml" and run(arguments) == 0
         printed = "".join(capfd.readouterr())
+
+
+def test_the_readme_has_the_figures_of_its_command(capfd):
+    readme = (ROOT / "README.md").read_text()
+    assert run([*re.search(r"^sdrml (dedup .*)", readme, re.MULTILINE)[1].split(), "--json"]) == 0
+    summary = json.loads(capfd.readouterr().out)
+    assert f"{summary['removed']:,} of {summary['records']:,}" in readme
 
 
 def test_the_readme_lists_every_page():
