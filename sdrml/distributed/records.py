@@ -94,7 +94,21 @@ class Records:
             raise ValueError("no column is named")
 
     def readers(self) -> list[Callable[[], Partition]]:
-        """A function for each partition, in order. The client opens each file only to see its layout."""
+        """Split the files into partitions for the workers. The client opens each file only to see its layout.
+
+        Returns
+        -------
+        list of callable
+            A function for each partition, in order, which reads it.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> from sdrml.distributed import Records
+        >>> _ = Path("data.jsonl").write_text('{"body": "one short record"}\\n')
+        >>> len(Records("data.jsonl", "body").readers())
+        1
+        """
         pieces = [(path, read) for path in self.paths for read in self._pieces(path)]
         return [
             functools.partial(_partition, path, read, self.columns, self.id, self.first_key) for path, read in pieces
