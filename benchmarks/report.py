@@ -16,7 +16,7 @@ HEADLINES = [
     ("vectors", r"Search then add .* in file order", "Find near copies in a stream of 425,000 real embeddings"),
     ("vectors", r"The 10 nearest .*`recall=1`", "The exact 10 nearest of 425,000 real embeddings"),
     ("memory", r"Best id, one thread, 1M [^,]*, [^,]*$", "Recall one of a million generated codes from half its bits"),
-    ("anomalies", r"NAB, ", "Score 29 real metrics for anomalies"),
+    ("anomalies", r"NAB, ", "Find anomalies in 29 real metrics, each side at its best threshold"),
     ("recall", r"MemoryClassifier, fit", "Learn and classify MNIST"),
     ("mlp", r"MLP, batch 128, adam", "Train a dense network on MNIST, batch 128"),
     ("ranknet", r"RankNet, a fold, against trees", "Learn to rank MQ2008"),

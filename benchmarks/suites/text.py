@@ -46,7 +46,7 @@ def race(bench: Bench, name: str, texts: list[str], truth: np.ndarray, peers: It
         return Job(lambda: find(texts), len(texts), share_found)
 
     work = f"De-duplicate {len(texts):,} {name} ({sum(map(len, texts)) / 1e6:.0f} MB)"
-    result = bench.race(work, job("sdrml"), {peer: job(peer) for peer in peers}, target=4, unit="text")
+    result = bench.race(work, job("sdrml"), {peer: job(peer) for peer in peers}, target=4, unit="texts")
     right = {contestant: float(truth[dropped].mean()) for contestant, dropped in drops.items()}
     bench.at_least(f"{name}: duplicates found, of {truth.sum():,}", result["ours"]["quality"], 0.999)
     bench.at_least(f"{name}: drops that are right", right.pop("sdrml"), 1)

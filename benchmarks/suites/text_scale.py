@@ -51,7 +51,7 @@ def race_semhash(bench: Bench, name: str, X: np.ndarray) -> None:
         return VectorMemory(n_threads=THREADS).deduplicate(rows, X, COSINE).found
 
     jobs = [Job(run, len(X), lambda dropped: dropped[truth].mean()) for run in (ours, semhash)]
-    bench.race(f"De-duplicate {len(X):,} {name}", jobs[0], {"semhash": jobs[1]}, target=15, unit="vector")
+    bench.race(f"De-duplicate {len(X):,} {name}", jobs[0], {"semhash": jobs[1]}, target=15, unit="vectors")
 
 
 def slowest_add(texts: list[str]) -> float:

@@ -241,7 +241,13 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         numbers = np.empty((len(positions), len(columns[0])))
         for values, position in zip(numbers, positions, strict=True):
             cells = columns[position]
-            values[:] = _as_numbers(cells)
+            try:
+                values[:] = _as_numbers(cells)
+            except pa.ArrowException as error:
+                name = getattr(self, "feature_names_in_", range(len(columns)))[position]
+                raise ValueError(
+                    f"the column {name!r} of X must hold plain numbers, as it did in fit: {error}"
+                ) from None
             if len(too_large := np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)):
                 fault = f"is {values[too_large[0]]}, but every value must be finite and within float32's range"
                 raise RowError("X", too_large[0], fault, position)

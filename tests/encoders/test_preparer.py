@@ -51,3 +51,9 @@ def test_a_table_that_does_not_fit(later, message):
 
 def test_words_among_numbers_are_categories():
     assert TablePreparer().fit({"size": [1, "large", None]}).categories_ == [["", "1", "large"]]
+
+
+def test_text_where_fit_had_numbers_names_the_column():
+    preparer = TablePreparer().fit({"age": [30, 40], "price": [1.5, 2.5]})
+    with pytest.raises(ValueError, match=r"column 'price' of X must hold plain numbers.*\$14"):
+        preparer.transform({"age": [30], "price": ["$14.45"]})
