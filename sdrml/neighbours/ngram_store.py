@@ -6,6 +6,7 @@ import numpy as np
 
 from sdrml._core.threads import map_chunks
 from sdrml.neighbours.pages import RaggedRows, first_rows
+from sdrml.neighbours.row_store import RowStore
 from sdrml.storage.state import State
 from sdrml_ext.ngram_sets import SUMMARY_WORDS, Sets, write_sets
 
@@ -14,12 +15,11 @@ HASH_COST = 8  # nanoseconds to sort a hash into its set, and to take it into th
 Hashes = tuple[np.ndarray, np.ndarray]  # the uint64 hashes of some texts end to end, and how many each text has
 
 
-class NgramStore:
+class NgramStore(RowStore):
     """A row is a summary of SUMMARY_WORDS, and then two words for each of its hashes, which ascend."""
 
-    def __init__(self, rows: RaggedRows) -> None:
-        self.rows = rows
-        self.kernel = self._new_kernel()
+    rows: RaggedRows
+    kernel: Sets
 
     @classmethod
     def of(cls, parts: list[Hashes], multipliers: np.ndarray, n_threads: int | None) -> Self:
@@ -45,29 +45,8 @@ class NgramStore:
     def state(self) -> dict[str, Any]:
         return self.rows.state()
 
-    def __len__(self) -> int:
-        return self.kernel.n_rows
-
-    @property
-    def nbytes(self) -> int:
-        return self.rows.nbytes
-
-    def fingerprints(self) -> np.ndarray:
-        return self.kernel.fingerprints()
-
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.rows.take(rows))
-
-    def put(self, rows: np.ndarray, batch: Self, positions: np.ndarray) -> None:
-        """Copy some rows of a batch to these ascending rows, growing to reach them."""
-        try:
-            self.rows.extend_to(int(rows[-1]) + 1)
-            self.rows.put(rows, batch.rows, positions)
-        finally:
-            self.kernel = self._new_kernel()
-
-    def clear(self, rows: np.ndarray) -> None:
-        self.rows.clear(rows)
 
     def hashes(self) -> Hashes:
         """The hashes of all rows, none of which may be empty."""

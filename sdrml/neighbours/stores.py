@@ -1,6 +1,6 @@
 """Vectors in numbered rows, dense or sparse. A batch of queries, or of vectors to add, is a small store too."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from sdrml._core import costs
 from sdrml._core.matrix import Matrix, row_size, to_float32
 from sdrml._core.threads import map_chunks
 from sdrml.neighbours.pages import PagedRows, RaggedRows, first_rows
+from sdrml.neighbours.row_store import RowStore
 from sdrml.storage.state import State
 from sdrml_ext import vectors
 from sdrml_ext.dense_screen import DenseScorer
@@ -30,10 +31,9 @@ class NoDirection(ValueError):
     """A row that was to be scaled to length 1 is all zeros, or not finite."""
 
 
-class Store(ABC):
-    """`rows` holds the vectors, and `kernel` is the view of them that the kernels take."""
+class Store(RowStore):
+    """A store of vectors of one length."""
 
-    rows: Any
     n_features: int
     kernel: vectors.Vectors
     is_sparse: bool
@@ -68,37 +68,12 @@ class Store(ABC):
         return DenseStore(PagedRows.from_state(state.parts("pages"), n_features, dtype), n_features)
 
     def __init__(self, rows: Any, n_features: int) -> None:
-        self.rows, self.n_features = rows, n_features
-        self.kernel = self._new_kernel()
-
-    def __len__(self) -> int:
-        return self.kernel.n_rows
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.rows.nbytes)
-
-    def fingerprints(self) -> np.ndarray:
-        return self.kernel.fingerprints()
+        self.n_features = n_features
+        super().__init__(rows)
 
     def take(self, rows: np.ndarray, n_threads: int | None = 1) -> Self:
         """A new store of these int32 rows."""
         return type(self)(self.rows.take(rows, n_threads), self.n_features)
-
-    def put(self, rows: np.ndarray, batch: Self, positions: np.ndarray) -> None:
-        """Copy some rows of a batch to these ascending rows, growing to reach them."""
-        try:
-            self.rows.extend_to(int(rows[-1]) + 1)
-            self.rows.put(rows, batch.rows, positions)
-        finally:
-            self.kernel = self._new_kernel()
-
-    def clear(self, rows: np.ndarray) -> None:
-        """Wipe rows, so that a removed vector is not left in a saved file."""
-        self.rows.clear(rows)
-
-    @abstractmethod
-    def _new_kernel(self) -> vectors.Vectors: ...
 
     @abstractmethod
     def emptied(self) -> Self:

@@ -18,8 +18,7 @@ ITEMS = st.lists(st.tuples(st.integers(-4, 4), CODE), min_size=1, max_size=4).ma
 )
 KEY = st.one_of(st.integers(0, 25), st.sampled_from("abc"))
 VECTORS = twins.unit(np.random.default_rng(0).standard_normal((40, 24)))
-NEAR_COPIES = twins.noisy_copies(np.random.default_rng(1), VECTORS, 0.99)
-BALLAST = np.random.default_rng(2).standard_normal((2100, 24))
+N_BALLAST = 2100
 
 
 class Reloading(RuleBasedStateMachine):
@@ -53,13 +52,13 @@ class MapMachine(Reloading):
         assert twins.as_pairs(self.ours.queryExtended(cues, 1)) == self.model.query(cues)
 
 
-class VectorMachine(Reloading):
-    """With ballast, the memory is large enough to search through its sketches, and the keys lie behind it."""
+class KeyedMachine(Reloading):
+    """With ballast, the memory is large enough to search through its index, and the keys lie behind it."""
 
-    @initialize(room=st.sampled_from([1, 5, 20]), n_ballast=st.sampled_from([0, len(BALLAST)]))
+    @initialize(room=st.sampled_from([1, 5, 20]), n_ballast=st.sampled_from([0, N_BALLAST]))
     def start(self, room, n_ballast):
-        self.ours, self.model = sdrml.VectorMemory(room + n_ballast), dict.fromkeys(range(-n_ballast, 0))
-        self.ours.add(list(self.model), BALLAST[:n_ballast])
+        self.ours, self.model = self.make(room + n_ballast), dict.fromkeys(range(-n_ballast, 0))
+        self.ours.add(list(self.model), self.ballast[:n_ballast])
 
     def keep_newest(self):
         evicted = list(self.model)[: -self.ours.capacity]
@@ -74,7 +73,7 @@ class VectorMachine(Reloading):
             self.model.pop(key, None)
             self.model[key] = kind
             evicted += self.keep_newest()
-        reported = self.ours.add([key for key, _ in items], VECTORS[[kind for _, kind in items]])
+        reported = self.ours.add([key for key, _ in items], self.items[[kind for _, kind in items]])
         assert set(reported) == set(evicted) - set(self.model)
 
     @rule(keys=st.lists(KEY, max_size=4))
@@ -86,22 +85,42 @@ class VectorMachine(Reloading):
         assert self.ours.resize(max(self.ours.capacity + change, 1)) == self.keep_newest()
 
     @invariant()
-    def exactly_the_held_vectors_are_found(self):
+    def exactly_the_held_items_are_found(self):
         assert self.ours.keys() == list(self.model)
         recent = [(key, kind) for key, kind in self.model.items() if kind is not None]
-        for kind, (keys, _) in enumerate(self.ours.search(NEAR_COPIES, None, 0.95)):
+        for kind, (keys, _) in enumerate(self.ours.search(self.near_copies, None, 0.95)):
             assert keys.tolist() == [key for key, held in recent if held == kind]
 
 
-def test_the_vector_machine_notices_damaged_sketches():
-    machine = VectorMachine()
-    machine.start(20, len(BALLAST))
+class VectorMachine(KeyedMachine):
+    make, items = sdrml.VectorMemory, VECTORS
+    near_copies = twins.noisy_copies(np.random.default_rng(1), VECTORS, 0.99)
+    ballast = np.random.default_rng(2).standard_normal((N_BALLAST, 24))
+
+    def damage(self, rows):
+        self.ours._holdings.index.candidates.clear(rows)
+
+
+class TextMachine(KeyedMachine):
+    make = sdrml.TextMemory
+    items = np.array([" ".join(f"{kind}x{place}" for place in range(60)) for kind in range(40)], object)
+    near_copies = items + " more"
+    ballast = np.array([f"ballast of weight {i}" for i in range(N_BALLAST)], object)
+
+    def damage(self, rows):
+        self.ours._holdings.index.bands.remove(rows)
+
+
+@pytest.mark.parametrize("make_machine", [VectorMachine, TextMachine])
+def test_a_machine_notices_a_damaged_index(make_machine):
+    machine = make_machine()
+    machine.start(20, N_BALLAST)
     machine.add([("a", 0)])
-    machine.exactly_the_held_vectors_are_found()
-    machine.ours._holdings.index.candidates.clear(np.array([len(BALLAST)], "i"))
+    machine.exactly_the_held_items_are_found()
+    machine.damage(np.array([N_BALLAST], "i"))
     with pytest.raises(AssertionError):
-        machine.exactly_the_held_vectors_are_found()
+        machine.exactly_the_held_items_are_found()
 
 
-TestMap, TestVectors = MapMachine.TestCase, VectorMachine.TestCase
-TestMap.settings = TestVectors.settings = settings(max_examples=20, stateful_step_count=25)
+TestMap, TestVectors, TestTexts = MapMachine.TestCase, VectorMachine.TestCase, TextMachine.TestCase
+TestMap.settings = TestVectors.settings = TestTexts.settings = settings(max_examples=20, stateful_step_count=25)
