@@ -124,17 +124,31 @@ def _partitions_of(keys: Any, X: Any) -> list[Any]:
     if hasattr(X, "rechunk"):
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         keys = None if keys is None else _like_array(keys, X)
-    blocks = _blocks_of(X)
     if keys is None:
-        return [dask.delayed(Partition.whole, pure=False)(None, block) for block in blocks]
-    if not dask.is_dask_collection(keys) or keys.npartitions != len(blocks):
+        return [dask.delayed(Partition.whole, pure=False)(None, block) for block in _blocks_of(X, optimize=True)]
+    if not dask.is_dask_collection(keys) or keys.npartitions != X.npartitions:
         raise TypeError("keys must be None or have the same partitions as X, as a column of its Dask data frame has")
-    pairs = zip(_blocks_of(keys), blocks, strict=True)
+    if _is_frame(keys) != _is_frame(X):
+        raise TypeError(
+            "only one of keys and X is part of a Dask data frame, so their rows may come in different orders; "
+            "give both as columns of one frame, such as frame['id'] and frame[columns]"
+        )
+    # Optimized apart, the keys and X would each get their own copy of the steps that they share. Those may join files
+    # into other partitions, or shuffle the rows into another order, and so put an item under another's key.
+    if _is_frame(X):
+        options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
+        return _blocks_of(X.map_partitions(_with_keys, keys, **options), optimize=True)
+    pairs = zip(_blocks_of(keys, optimize=False), _blocks_of(X, optimize=False), strict=True)
     return [dask.delayed(Partition.whole, pure=False)(*pair) for pair in pairs]
 
 
-def _blocks_of(collection: Any) -> list[Any]:
-    blocks = collection.to_delayed()
+def _is_frame(collection: Any) -> bool:
+    """Whether it is a Dask data frame, series or index."""
+    return hasattr(collection, "divisions")
+
+
+def _blocks_of(collection: Any, optimize: bool) -> list[Any]:
+    blocks = collection.to_delayed(optimize_graph=optimize)
     return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
 
 
@@ -158,6 +172,10 @@ def _check_lengths(keys: Any, n_items: int) -> None:
 
 
 # These run on the workers.
+
+
+def _with_keys(X: Any, keys: Any) -> Partition:
+    return Partition.whole(keys, X)
 
 
 def _read(source: Partition | Callable[[], Partition]) -> Partition:

@@ -75,6 +75,13 @@ class KeyedShard:
     def remove(self, keys: "Keys") -> int:
         return self.form.memory.remove(keys.keys)
 
+    def check_row_numbers(self, part: Part, span: Span) -> None:
+        """Refuse to replace an item under a key that the caller has not chosen."""
+        if part.keys is None:
+            items = part.cut(span)
+            own = items.positions_of(self.number)
+            self._check_keys(items, own, items.keys[own].tolist())
+
     def add(self, part: Part, span: Span) -> list[Key]:
         items = part.cut(span)
         own = items.positions_of(self.number)

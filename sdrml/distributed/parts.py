@@ -96,7 +96,8 @@ class Part:
         if batch is not None and len(rows) < len(self):
             batch = batch.take(np.arange(span.start, span.stop, dtype=np.int32))
         if self.keys is None or self.homes is None:
-            return Round(batch, self.first_key + rows, rows, shard_of_keys(self.first_key + rows, self.n_shards))
+            keys = self.first_key + rows
+            return Round(batch, keys, rows, shard_of_keys(keys, self.n_shards), is_numbered=True)
         return Round(batch, self.keys[some], rows, self.homes[some])
 
 
@@ -110,8 +111,11 @@ class Span:
 class Round:
     """The items that the shards work on together. Each array has an entry per item; `rows` count through the call."""
 
-    def __init__(self, batch: Any, keys: np.ndarray, rows: np.ndarray, homes: np.ndarray) -> None:
+    def __init__(
+        self, batch: Any, keys: np.ndarray, rows: np.ndarray, homes: np.ndarray, is_numbered: bool = False
+    ) -> None:
         self.batch, self.keys, self.rows, self.homes = batch, keys, rows, homes
+        self.is_numbered = is_numbered  # whether the keys are row numbers, because the caller gave none
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -123,6 +127,8 @@ class Round:
     def refuse_key(self, position: int, fault: str) -> None:
         key: Key = self.keys[position : position + 1].tolist()[0]
         advice = "give each item a key of its own, or replace an item with add()"
+        if self.is_numbered:
+            advice = "row numbers start afresh in each call, so give keys, or give Records an `id` or a `first_key`"
         raise RowError("keys", self.rows[position], f"is {key!r}, which {fault}; {advice}")
 
 

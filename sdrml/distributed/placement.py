@@ -152,7 +152,9 @@ class Placement:
                 self._wait_for(future)
             return list(self.client.gather(futures))
         except BaseException:
-            self.client.cancel(futures)
+            # `client.cancel` makes the scheduler drop the client if a later task, with no future, waits for these.
+            for future in futures:
+                future.release()
             raise
 
     def _wait_for(self, future: Future) -> None:

@@ -59,7 +59,7 @@ class Records:
     paths : str, path, or a list of them
         JSON Lines may be packed with gzip or zstd. Such a file is one partition, as a Parquet row group is at least.
     column : str or list of str
-        The column of texts or of vectors. Several columns of text are joined.
+        The column of texts or of vectors. Several columns of text are joined, and a number or date counts as text.
     id : str, optional
         The column of keys. By default a row's key is its number.
     first_key : int, default 0
@@ -238,8 +238,11 @@ def _partition(
     cells, error_at = read()
     arrays = [cells[name] for name in columns]
     n_rows = len(arrays[0])
-    if all(_is_text(array) or pa.types.is_null(array.type) for array in arrays):
-        X, rows = _texts(arrays)
+    if not any(pa.types.is_nested(array.type) for array in arrays):
+        try:
+            X, rows = _texts(arrays)
+        except pa.ArrowException as error:
+            raise ReadError(path, f"{', '.join(map(repr, columns))} cannot be read as text ({error})") from None
     elif len(arrays) == 1 and hasattr(arrays[0], "value_lengths"):
         X, rows = _vectors(arrays[0], error_at)
     else:

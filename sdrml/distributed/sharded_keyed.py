@@ -84,7 +84,8 @@ class ShardedKeyedMemory(Sharded):
         Parameters
         ----------
         keys : int, str, a list of them, a Dask collection, or None
-            One for each item. None stands for the row numbers, or for the id column of `Records`.
+            One for each item. None stands for the row numbers, or for the id column of `Records`. Row numbers start
+            afresh in each call, so one that is held with other content is refused rather than replaced.
         X : items
             As the class describes them. The workers read their partitions twice, first to check them.
 
@@ -103,7 +104,11 @@ class ShardedKeyedMemory(Sharded):
         """
         with self._shards() as shards:
             feed = feed_of(keys, X, self._form, shards)
-            feed.check()
+            if keys is None and any(shards.run_on_all(KeyedShard.ask, "__len__")):
+                for step in feed.steps():
+                    self._run_step(step, KeyedShard.check_row_numbers)
+            else:
+                feed.check()
             self._take_form(feed.form)
             evicted: list[list[Key]] = [[] for _ in range(self.n_shards)]
             for step in feed.steps():

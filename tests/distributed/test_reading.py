@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 
+import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -84,3 +85,63 @@ def test_errors_name_the_file_and_the_line(client, rows, tmp_path):
         with pytest.raises(ReadError, match="JSON Lines or plain Parquet"):
             memory.add(None, Records(path, "body"))
         assert len(memory) == 0
+
+
+@pytest.mark.parametrize("source", ["parquet", "shuffled frame", "shuffled bag"])
+def test_each_item_keeps_its_own_key(client, tmp_path, source):
+    frame = pd.DataFrame({"url": [f"u{i}" for i in range(60)], "body": [f"page {i} here" for i in range(60)], "n": 1})
+    lazy = dd.from_pandas(frame, npartitions=6)
+    if source == "shuffled bag":
+        pairs = db.from_sequence(frame[["url", "body"]].to_numpy().tolist(), npartitions=3)
+        pairs = pairs.map_partitions(lambda some: np.random.default_rng().permutation(list(some)).tolist())
+        keys, texts = pairs.pluck(0), pairs.pluck(1)
+    else:
+        if source == "parquet":  # Dask joins small files when only some of their columns are read
+            for i in range(6):
+                frame[10 * i : 10 * i + 10].to_parquet(tmp_path / f"part-{i}.parquet")
+            lazy = dd.read_parquet(tmp_path)
+        else:
+            lazy = lazy.map_partitions(lambda partition: partition.sample(frac=1))
+        keys, texts = lazy["url"], lazy["body"]
+    with ShardedTextMemory(n_shards=2, client=client) as memory:
+        memory.add(keys, texts)
+        assert memory.search(frame["body"]).keys.tolist() == frame["url"].tolist()
+
+
+def test_keys_from_a_frame_do_not_go_with_an_array_of_unknown_length(client):
+    lazy = dd.from_pandas(pd.DataFrame({"id": [1, 2], "x": [1.0, 2.0]}), npartitions=2)
+    with ShardedVectorMemory(n_shards=2, client=client) as memory, pytest.raises(TypeError, match="of one frame"):
+        memory.add(lazy["id"], lazy[["x"]].values)
+
+
+def test_a_refused_key_leaves_the_client_its_other_data(client):
+    frame = pd.DataFrame({"url": [1, 1, *range(2, 40)], "body": [f"page {i} here" for i in range(40)]})
+    lazy, own_data = dd.from_pandas(frame, npartitions=4), client.scatter("the user's own")
+    with ShardedTextMemory(n_shards=2, client=client) as memory:
+        with pytest.raises(ValueError, match="with other content"):
+            memory.deduplicate(lazy["url"], lazy["body"])
+        assert len(memory) == 0
+    assert own_data.result() == "the user's own"
+
+
+def test_row_numbers_do_not_replace_those_of_an_earlier_call(client, tmp_path):
+    first, second = tmp_path / "a.jsonl", tmp_path / "b.jsonl"
+    first.write_bytes(lines_of([{"body": "the first page"}]))
+    second.write_bytes(lines_of([{"body": "something else"}, {"body": "and one more"}]))
+    with ShardedTextMemory(n_shards=2, client=client) as memory:
+        memory.add(None, Records(first, "body"))
+        memory.add(None, Records(first, "body"))
+        for items in (Records(second, "body"), ["something else", "and one more"]):
+            with pytest.raises(ValueError, match="row numbers start afresh"):
+                memory.add(None, items)
+        assert len(memory) == 1
+        memory.add(None, Records(second, "body", first_key=1))
+        assert memory.search(["the first page", "and one more"]).keys.tolist() == [0, 2]
+
+
+def test_numbers_and_bytes_count_as_text(tmp_path):
+    table = pa.table({"title": [b"Report", None], "year": [2020, 2021], "broken": [b"\xff", b""]})
+    parquet.write_table(table, path := tmp_path / "a.parquet")
+    assert Records(path, ["title", "year"]).readers()[0]().X.to_pylist() == ["Report\n2020", "\n2021"]
+    with pytest.raises(ReadError, match="'broken' cannot be read as text"):
+        Records(path, "broken").readers()[0]()
