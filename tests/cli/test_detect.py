@@ -193,6 +193,6 @@ def test_a_pipe_gives_what_the_file_gives(cli, metrics):
         with open(writing, "wb") as pipe:
             pipe.write(Path("metrics.csv").read_bytes())
 
-    threading.Thread(target=feed).start()
+    threading.Thread(target=feed, daemon=True).start()  # so that a failure cannot hang the run
     assert cli(f"{DETECT} --by host".replace("metrics.csv", f"/dev/fd/{reading}")) == cli(f"{DETECT} --by host")
     os.close(reading)
