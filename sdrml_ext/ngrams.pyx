@@ -22,6 +22,7 @@ cdef enum:
     FOLDED_BYTES = 6  # the most that one character may become; it had at least two
     PADDING = 64  # bytes after a buffer's end, for loads and stores of whole vectors
     STRETCH = 32  # bytes that are folded together if all are ASCII
+    PIECE = 2048  # bytes; one accent sends only so many through Python
     MAX_FOLDED = 2147483647 - 2 * PADDING  # so that an edge fits int32
 
 cdef u64 ODD = 0x9E3779B97F4A7C15ULL
@@ -43,7 +44,7 @@ cdef struct Buffer:
 cdef class Alphabet:
     """What becomes of the characters beyond ASCII. Python is asked once about each character that turns up.
 
-    `fold(code_point)` gives a character's folded bytes, and whether it stands alone. A text with a character that does
+    `fold(code_point)` gives a character's folded bytes, and whether it stands alone. Text near a character that does
     not, such as an accent, goes through `normalise(utf8)` first.
     """
 
@@ -162,14 +163,24 @@ cdef class Splitter:
         free(self.words.start)
         free(self.hashes.start)
 
-    cdef intp fold(self, Text text, bint is_normalised) except -1 nogil:
-        """Fill `folded`, and return its size."""
+    cdef intp fold(self, Text text) except -1 nogil:
+        """Fill `folded`, and return its size. A piece ends before a space, which nothing merges across."""
+        cdef intp stop, start = 0, size = 0
         reserve(&self.folded, text.size)
-        if fold_stretch(text.start, self.folded.start, text.size):
-            return text.size
-        reserve(&self.folded, text.size * (FOLDED_BYTES // 2))
+        while start < text.size:
+            stop = min(start + PIECE, text.size)
+            while stop < text.size and text.start[stop] != b" ":
+                stop += 1
+            size, start = self.fold_piece(Text(text.start + start, stop - start), size, False), stop
+        return size
+
+    cdef intp fold_piece(self, Text text, intp size_before, bint is_normalised) except -1 nogil:
+        """Add to `folded`, and return its new size."""
+        reserve(&self.folded, size_before + text.size * (FOLDED_BYTES // 2))
         cdef u8* folded = self.folded.start
-        cdef intp stop, at = 0, size = 0
+        if fold_stretch(text.start, folded + size_before, text.size):
+            return size_before + text.size
+        cdef intp stop, at = 0, size = size_before
         cdef u32 character
         cdef Folding folding
         while at < text.size:
@@ -188,18 +199,18 @@ cdef class Splitter:
                 memcpy(&folding, &self.alphabet.foldings[character], sizeof(Folding))
                 if not (folding.stands_alone or is_normalised):
                     with gil:
-                        return self.fold_normalised(text)
+                        return self.fold_normalised(text, size_before)
                 memcpy(folded + size, &folding, sizeof(Folding))
                 size += folding.size
         return size
 
-    cdef intp fold_normalised(self, Text text) except -1:
+    cdef intp fold_normalised(self, Text text, intp size_before) except -1:
         cdef bytes normalised = self.alphabet.normalise(text.start[:text.size])
-        return self.fold(Text(normalised, len(normalised)), True)
+        return self.fold_piece(Text(normalised, len(normalised)), size_before, True)
 
     cdef intp hash_words(self, Text text) except -1 nogil:
         """Fill `words`, and return their number. A text with no word counts as one word, made of all its bytes."""
-        cdef intp i, n_words, size = self.fold(text, False)
+        cdef intp i, n_words, size = self.fold(text)
         if size > MAX_FOLDED:
             raise ValueError("a text must take less than 2 GiB once it is normalised")
         memset(self.folded.start + size, 0, PADDING)

@@ -88,6 +88,11 @@ def test_ascii_words_are_those_of_a_regular_expression(rng):
     assert hashes([text])[0] == hashes(re.findall(r"\w+", text.lower()))[0]
 
 
+def test_a_long_text_is_normalised_in_pieces(rng):
+    text = "".join(rng.choice(list("ab  ßﷺ東\u0301"), 20_000)) + " plain" * 1000 + "e\u0301" * 3000
+    assert hashes([text])[0] == hashes(words_of(text))[0]
+
+
 def test_hashes_never_change():
     assert as_texts("Saved files, and anextraordinarilylongword").ngram_hashes(0, 1, 3)[0].tolist() == [
         6270074448759109204,
