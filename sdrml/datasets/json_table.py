@@ -18,6 +18,7 @@ from sdrml_ext import records
 
 Block = tuple[bytes, np.ndarray, np.ndarray]  # the text, the start and stop of each row in it, and each row's line
 NAN_OUTSIDE_STRINGS = re.compile(rb'("(?:[^"\\\n]++|\\.)*+")|NaN')
+LONGEST_FOR_ARROW = 900_000  # bytes in a line; Arrow 27 refuses one of over a million, whatever its block size
 ONE_PER_LINE = "JSON Lines has one whole object on each line"
 
 
@@ -75,6 +76,8 @@ class JsonTable(Table):
         for row in np.flatnonzero(np.frombuffer(text, np.uint8)[spans[:, 0]] != ord("{")):
             if not text[slice(*spans[row])].lstrip().startswith(b"{"):
                 raise ReadError(self.path, f"it does not start with {{, but {ONE_PER_LINE}", int(lines[row]))
+        if (spans[:, 1] - spans[:, 0]).max() > LONGEST_FOR_ARROW:
+            return self._parse_in_python(block)
         try:
             try:
                 table = self._read(text)
@@ -85,6 +88,16 @@ class JsonTable(Table):
         if table.num_rows != len(lines):
             raise self._fault(block, ONE_PER_LINE)
         return table.combine_chunks().to_batches()[0]
+
+    def _parse_in_python(self, block: Block) -> pa.RecordBatch:
+        text, spans, _ = block
+        try:
+            rows = [json.loads(text[start:stop], parse_constant=_refuse_infinity) for start, stop in spans.tolist()]
+            if self._parsing.unexpected_field_behavior == "ignore":
+                return pa.RecordBatch.from_pylist(rows, self._parsing.explicit_schema)
+            return pa.RecordBatch.from_struct_array(pa.array(rows))
+        except (ValueError, OverflowError, RecursionError, pa.ArrowException) as error:
+            raise self._fault(block, str(error)) from None
 
     def _read(self, text: bytes) -> pa.Table:
         return pyarrow.json.read_json(

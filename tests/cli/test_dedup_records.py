@@ -16,6 +16,7 @@ from pyarrow import parquet
 
 from sdrml.cli import run
 from sdrml.cli.cleaning import comparison, judge, state_file
+from sdrml.datasets import open_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -115,6 +116,14 @@ def test_parquet_keeps_its_types_and_vectors_are_compared(cli):
         assert parquet.read_schema("k.parquet").equals(table.schema, check_metadata=True)
         added = {"duplicate_of": 0, "similarity": 1}
         assert parquet.read_table("r.parquet").to_pylist() == [table.to_pylist()[removed] | added]
+
+
+def test_a_json_line_of_megabytes(cli):
+    write("a.jsonl", text("a", 200_000), None, text("a", 200_001), more=[1, 2.5, float("nan")])
+    cli("dedup a.jsonl --text body --id id --removed r.jsonl")
+    assert read("r.jsonl", "id", "duplicate_of") == [("a2", "a0")]
+    with open_table("a.jsonl") as table:
+        assert [cell for batch in table.batches() for cell in batch.cells["more"].to_pylist()] == [1, 2.5, None]
 
 
 def test_a_record_that_comes_twice_is_dropped_across_files(cli):
