@@ -23,6 +23,8 @@ def as_keys(keys: Any) -> list[Key]:
         if keys.ndim == 1 and keys.dtype.kind in "iu":
             return list(keys.tolist())
     checked = list(keys)
+    if set(map(type, checked)) == {int} and min(checked) >= MIN_KEY and max(checked) <= MAX_KEY:
+        return checked
     for i, key in enumerate(checked):
         if isinstance(key, str):
             if len(key) > MAX_KEY_LENGTH:
