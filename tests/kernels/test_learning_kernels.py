@@ -162,17 +162,17 @@ def test_threads_do_not_change_training(rng, form, density, optimizer):
 @pytest.mark.parametrize("n_classes", [2, 19])
 def test_one_layer_rules(rng, n_classes):
     X, y = (rng.random((60, 21)) < 0.3) * 1.0, np.arange(60) % n_classes
-    with_bias, weights, history, soft = np.c_[X, np.ones(60)], np.zeros((22, n_classes)), [], np.zeros((21, n_classes))
+    with_bias, weights, history, soft = np.c_[X, np.ones(60)], np.zeros((22, n_classes)), [], np.zeros((22, n_classes))
     for x, label in zip(with_bias, y, strict=True):
         guess = np.argmax(x @ weights - 0.01 * np.eye(n_classes)[label])  # a tie is a mistake
         weights[:, label] += 0.5 * x
         weights[:, guess] -= 0.5 * x
         history.append(weights.copy())
-        soft += 0.1 * np.outer(x[:-1], np.eye(n_classes)[label] - softmax(x[:-1] @ soft))
+        soft += 0.1 * np.outer(x, np.eye(n_classes)[label] - softmax(x @ soft))
     for average, expected in [(False, weights), (True, np.mean(history, axis=0))]:
         model = sdrml.Perceptron(1, learning_rate=0.5, shuffle=False, average=average).fit(X, y)
         np.testing.assert_allclose(np.c_[model.coef_, model.intercept_].T, expected, atol=1e-6)
-    np.testing.assert_allclose(sdrml.SDRClassifier(0.1).partial_fit(X, y).coef_.T, soft, atol=1e-5)
+    np.testing.assert_allclose(sdrml.SDRClassifier(0.1).partial_fit(X, y).coef_.T, soft[:-1], atol=1e-5)
 
 
 @pytest.mark.parametrize(("columns", "pool_share"), [((5, 7), 0.3), ((25, 23), 0.3), ((5, 7), 1.0)])
