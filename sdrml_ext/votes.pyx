@@ -9,10 +9,11 @@ from sdrml_ext.simd cimport LANES, i32, intp, require, u8
 from sdrml_ext.vectors cimport Vectors, check_comparable, fetch, read, scratch_floats, sparse_distance
 
 cdef enum:
-    EQUAL, BLEND, EVEN, PRIOR, N_OPINIONS
+    EQUAL, BLEND, EVEN, NEAREST, PRIOR, N_OPINIONS
 
 cdef enum:
     MAX_VOTERS = 512
+    NEAREST_VOTERS = 5
     FETCHED_BYTES = 256  # of each neighbour of the next query
     SYSTEMS = 8  # that are solved side by side, in the lanes of a vector
 
@@ -155,7 +156,7 @@ def mix(const i32[:, ::1] labels, const float[:, ::1] weights, const double[:, :
         const i32[::1] cases, const double[:, ::1] mixture, const double[::1] prior, double[:, ::1] out):
     """Write each query's probabilities, as sdrml/models/remembering/voting.py describes them.
 
-    The first four have shape (n_queries, k). Query q takes its four shares from mixture[cases[q]], and an opinion with
+    The first four have shape (n_queries, k). Query q takes its five shares from mixture[cases[q]], and an opinion with
     no vote leaves its share to `prior`.
     """
     cdef intp q, i, c, n_queries = labels.shape[0], k = labels.shape[1], n_classes = prior.shape[0]
@@ -164,7 +165,7 @@ def mix(const i32[:, ::1] labels, const float[:, ::1] weights, const double[:, :
             "each array must have a row per query")
     require(weights.shape[1] == blend.shape[1] == is_equal.shape[1] == k, "each ballot must have a column per voter")
     require(out.shape[1] == n_classes, "out must have a column per class")
-    require(mixture.shape[1] == N_OPINIONS, "mixture must have rows of four shares")
+    require(mixture.shape[1] == N_OPINIONS, "mixture must have rows of five shares")
     for q in range(n_queries):
         require(0 <= cases[q] < mixture.shape[0], "each case must be a row of mixture")
         for i in range(k):
@@ -180,6 +181,7 @@ def mix(const i32[:, ::1] labels, const float[:, ::1] weights, const double[:, :
             for i in range(k):
                 votes[<int>EQUAL][i] = weights[q, i] * is_equal[q, i]
                 votes[<int>BLEND][i], votes[<int>EVEN][i] = weights[q, i] * blend[q, i], weights[q, i]
+                votes[<int>NEAREST][i] = weights[q, i] * (i < NEAREST_VOTERS)
             memset(&out[q, 0], 0, n_classes * sizeof(double))
             left_over = mixture[cases[q], <int>PRIOR]
             for opinion in range(<int>PRIOR):

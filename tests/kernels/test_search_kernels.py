@@ -155,7 +155,7 @@ def test_blend(rng, d, k, form):
 @given(SEEDS, st.integers(1, 25))
 def test_mix(rng, k):
     labels, weights, blend = rng.integers(0, 5, (9, k), "i"), rng.random((9, k), "f"), rng.random((9, k)) - 0.3
-    is_equal, prior, mixture = rng.random((9, k)) < 0.05, rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(4), 2)
+    is_equal, prior, mixture = rng.random((9, k)) < 0.05, rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(5), 2)
     votes.mix(
         labels,
         weights,
@@ -167,6 +167,7 @@ def test_mix(rng, k):
         found := np.empty((9, 5)),
     )
     for q in range(9):
-        totals = [np.bincount(labels[q], weights[q] * each, 5).clip(0) for each in (is_equal[q], blend[q], 1)]
+        ways = is_equal[q], blend[q], 1, np.arange(k) < 5
+        totals = [np.bincount(labels[q], weights[q] * each, 5).clip(0) for each in ways]
         opinions = [total / total.sum() if total.any() else prior for total in totals]
         np.testing.assert_allclose(found[q], mixture[q % 2] @ [*opinions, prior], rtol=1e-6)

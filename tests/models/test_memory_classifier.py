@@ -228,3 +228,11 @@ def test_values_and_weights_beyond_float32_are_refused(rng):
     for factor, weight, message in [(1e20, 1, "too large"), (1e-24, 1, "too small"), (1, 1e45, "a weight must be")]:
         with pytest.raises(ValueError, match=message):
             MemoryClassifier().fit(X * factor, y, sample_weight=weight)
+
+
+def test_small_groups_from_a_code_for_missing_cost_no_more_than_they_cost_knn(rng):
+    X, y = datasets.make_classification(3000, 20, n_informative=8, random_state=0)
+    X[rng.random(X.shape) < 0.05] = -9999
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    ours, theirs = (model.fit(X[:1000], y[:1000]) for model in (MemoryClassifier(), KNeighborsClassifier()))
+    assert ours.score(X[1000:], y[1000:]) > theirs.score(X[1000:], y[1000:]) - 0.02

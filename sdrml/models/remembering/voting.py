@@ -1,10 +1,11 @@
 """From a query's neighbours to the probability of each class.
 
-It is a mixture of four opinions:
+It is a mixture of five opinions:
 
 EQUAL    the classes of the neighbours that equal the query, if there are any
 BLEND    the neighbours weighted as `votes.blend` does, which is sharp
 EVEN     all neighbours alike, which is steadier where labels are noisy
+NEAREST  the first five alike, for where the others come from another part of the data
 PRIOR    the classes' overall shares, so that no class is ever impossible
 
 The mixture is learned on held-out samples, with one row of shares for queries that have no equal and one for the rest.
@@ -26,7 +27,7 @@ OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
 VOTE_CELLS = 1 << 16  # probabilities that are held at once where only the best is wanted
 SOLVE_COST = 2 * costs.CONVERT_VALUE  # per pair of neighbours
 # Before any sample is held out, the opinions count as if each had been the right one this many times.
-PRIOR_COUNTS = np.array([[0, 8, 0.5, 0.25], [8, 0.25, 0.25, 0.25]])
+PRIOR_COUNTS = np.array([[0, 8, 0.5, 0.1, 0.25], [8, 0.25, 0.25, 0.1, 0.25]])
 FIRST_MIXTURE = PRIOR_COUNTS / PRIOR_COUNTS.sum(axis=1, keepdims=True)
 EM_STEPS = 50
 NO_EQUAL, HAS_EQUAL, JUST_STORED = range(3)  # the cases of a query

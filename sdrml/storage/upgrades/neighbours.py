@@ -13,7 +13,7 @@ from sdrml.storage.upgrades.estimators import Old, estimator, hasher, reduction
 
 PAGE_ROWS = 16384  # in format 3
 FINGERPRINT = 2  # the column of an index's `links` that held a hash of each row
-BLEND_ALONE = [[0.0, 1.0, 0.0, 0.0]] * 2  # the mixture of votes that these classifiers had
+BLEND_ALONE = [[0.0, 1.0, 0.0, 0.0, 0.0]] * 2  # the mixture of votes that these classifiers had
 
 
 def _vectors(index: Old) -> dict[str, Any]:
