@@ -17,7 +17,7 @@ from sdrml.storage.state import State
 from sdrml_ext.sieve import Sieve
 from sdrml_ext.sketch import N_PLANES, ROWS_PER_BLOCK, Sketches, projection_shape
 
-SKETCH_BYTES = N_PLANES // 8
+SKETCH_WORDS = N_PLANES // 32  # as bytes, the pages of a mapped file would not be aligned for the kernels
 WORD_ROWS = 32  # rows whose bits share a word, and so must be written by one thread
 SKETCH_COST = N_PLANES * costs.ADD_VALUE
 # The sieve is allowed this share of the misses that the recall allows. The rest is a margin: its projections are only
@@ -39,12 +39,12 @@ class Candidates:
         """With a random projection, and no rows yet."""
         rng, shape = np.random.default_rng(seed), projection_shape(store.n_features, store.is_sparse)
         projection = rng.standard_normal(shape) if store.is_sparse else rng.choice([-1, 1], shape)
-        return cls(aligned_copy(projection, np.float32), PagedRows([], SKETCH_BYTES, np.uint8))
+        return cls(aligned_copy(projection, np.float32), PagedRows([], SKETCH_WORDS, np.uint32))
 
     @classmethod
     def from_state(cls, state: State, store: Store) -> Self:
         projection = state.tensor("projection", np.float32, projection_shape(store.n_features, store.is_sparse))
-        sketches = PagedRows.from_state(state.parts("pages"), SKETCH_BYTES, np.uint8)
+        sketches = PagedRows.from_state(state.parts("pages"), SKETCH_WORDS, np.uint32)
         state.check(sketches.n_rows % ROWS_PER_BLOCK == 0, "the sketches must come in whole blocks")
         state.check(sketches.n_rows >= len(store), "each vector needs a sketch")
         return cls(projection, sketches)

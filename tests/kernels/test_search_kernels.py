@@ -96,7 +96,7 @@ def test_a_sketch_holds_the_signs_of_random_rotations(rng, d):
     mixed = (np.pad(vectors, ((0, 0), (0, width - d))) * signs[0] @ matrix * signs[1]) @ matrix / width
     units = np.hstack([mixed * row @ matrix for row in signs[2:]])[:, :1024]
     candidates.clear(np.array([5], "i"))
-    bits = np.unpackbits(candidates.sketches.as_array().reshape(1024, -1), axis=1, bitorder="little").T
+    bits = np.unpackbits(candidates.sketches.as_array().view("B").reshape(1024, -1), axis=1, bitorder="little").T
     clear = (np.abs(units) > 1e-4) & (np.arange(70) != 5)[:, None]
     np.testing.assert_array_equal(bits[:70][clear], units[clear] > 0)
     assert not bits[5].any() and not bits[70:].any() and abs(units.std() - 1) < 0.05

@@ -151,3 +151,12 @@ def test_a_large_memory_is_saved_whole(sort, rng, tmp_path):
         range(21_000, 22_000), items[20_000:]
     )
     assert loaded.keys() == memory.keys() and loaded.search(items[::50], 3) == memory.search(items[::50], 3)
+
+
+@pytest.mark.parametrize("n_features", [32, 33])
+def test_mapped_sketches_are_aligned_for_their_words(rng, tmp_path, n_features):
+    memory = sdrml.VectorMemory()
+    memory.add(range(5000), rng.standard_normal((5000, n_features)))
+    memory.save(tmp_path / "memory")
+    pages = sdrml.load(tmp_path / "memory", mmap=True)._holdings.index.candidates.sketches.arrays
+    assert pages and all(page.ctypes.data % 4 == 0 for page in pages)
