@@ -65,7 +65,7 @@ def forge(path, rng):
     """Write a file whose checksums hold, but whose content is wrong."""
     contents, _ = container.read(rng.choice(SAVED))
     structure, tensors = contents.structure, dict(contents.tensors)
-    if rng.random() < 0.5:
+    if not tensors or rng.random() < 0.5:
         spot = rng.choice(list(re.finditer(rb'-?[0-9][0-9.e-]*|null|true|false|"[$.\w]+"', structure)))
         structure = structure[: spot.start()] + json.dumps(rng.choice(VALUES)).encode() + structure[spot.end() :]
     else:
