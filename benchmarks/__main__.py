@@ -33,9 +33,15 @@ SUITES = [
     "files",
     "commands",
     "sharded",
+    "sweep",
+    "code_memories",
+    "toolbox",
+    "anomalies",
+    "frontier",
+    "shapes",
+    "avx2",
+    "calls",
 ]
-SUITES += ["sweep", "code_memories", "toolbox", "anomalies"]
-SUITES += ["frontier", "shapes", "avx2", "calls"]
 
 
 def environment(suite: str) -> dict[str, str]:

@@ -9,8 +9,9 @@ from sdrml._core.matrix import Matrix
 from sdrml.models.scaled import ScaledModel
 from sdrml.storage.state import State
 
-# The mean reaches back over this share of the stream, but no further than the more of these rows and these batches.
-RECENT_SHARE, MOST_ROWS, MOST_BATCHES = 0.25, 1000, 3
+RECENT_SHARE = 0.25  # the mean reaches back over this share of the stream
+MOST_ROWS = 1000  # but over no more rows than this
+MOST_BATCHES = 3  # or over this many batches, if they hold more rows
 
 
 class AveragedModel(ScaledModel):

@@ -16,7 +16,7 @@ from sdrml.storage.state import State
 
 RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
 STEPS_PER_EPOCH, MAX_BATCH = 100, 128
-EPOCHS = 10, 200  # by default as many, within these ends, as make LEAST_STEPS steps
+EPOCHS = 10, 200  # the fewest and the most by default; between them, as many as it takes to make LEAST_STEPS steps
 LEAST_STEPS = 1500
 # The default weight decay by the number of samples, since small tables overfit sooner. In between it is interpolated.
 DECAY_SAMPLES, DECAYS = (200, 2000, 20_000), (1.5, 0.45, 0.05)

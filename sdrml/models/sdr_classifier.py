@@ -20,10 +20,10 @@ from sdrml_ext.linear import Samples
 from sdrml_ext.losses import softmax_rows
 
 STEP = 4.0  # how far a wholly wrong answer moves a sample's own scores, at the default rate
-EPOCHS = 6, 100  # by default as many, within these ends, as make LEAST_STEPS steps
+CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overlap more than those of codes
+EPOCHS = 6, 100  # the fewest and the most by default; between them, as many as it takes to make LEAST_STEPS steps
 LEAST_STEPS = 20_000
 ROWS_FOR_RANGES = 16  # fewer do not show the range of a column
-CENTRED_STEP = 0.5  # the same for a table of measurements, whose classes overlap more than those of codes
 
 
 @public("sdrml")
