@@ -37,9 +37,9 @@ class FlyHash(Encoder):
         or more.
     n_components : int, default 48
         The principal components that "pca" keeps.
-    residual : float, default 0.0
-        The strength, from 0 to 1, with which "pca" also encodes what the components leave out. Raise it if later data
-        may differ from the data of the fit.
+    residual : float, default 0.1
+        The strength, from 0 to 1, with which "pca" also encodes what the components leave out. With 0, later rows that
+        differ only in other directions all get one code.
     spread : int or None, default None
         Units per input for "sparse". None is a twentieth of them, or more if inputs are few.
     random_state : int, Generator, RandomState or None, default 0
@@ -66,7 +66,7 @@ class FlyHash(Encoder):
         *,
         expansion: str = "pca",
         n_components: int = 48,
-        residual: float = 0.0,
+        residual: float = 0.1,
         spread: int | None = None,
         random_state: RandomState = 0,
         n_threads: int | None = None,

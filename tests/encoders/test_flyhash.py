@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sdrml import FlyHash
+from sdrml import FlyHash, SDRMap
 
 both = pytest.mark.parametrize("expansion", ["pca", "sparse"])
 
@@ -53,3 +53,13 @@ def test_wide_sparse_rows_stay_sparse(rng):
 def test_each_input_reaches_spread_units(rng):
     encoder = FlyHash(100, 5, expansion="sparse", spread=7).fit(rng.random((20, 11)))
     assert np.bincount(encoder._hasher.sources).tolist() == [7] * 11
+
+
+def test_rows_unlike_those_of_the_fit_get_codes_of_their_own():
+    rng = np.random.default_rng(0)
+    early, later = np.zeros((2, 500, 200))
+    early[:, :100], later[:, 100:] = rng.standard_normal((2, 500, 100))
+    encoder, memory = FlyHash().fit(early), SDRMap(2048, 4)
+    memory.store(np.arange(500), encoder.encode(later))
+    copies = later * rng.normal(1, 0.1, later.shape)
+    assert memory.query(encoder.encode(copies), 1).ids.tolist() == list(range(500))
