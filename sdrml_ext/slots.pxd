@@ -12,6 +12,11 @@ cdef inline u64 cell_index(u32 mixed_id, u32 slot, u32 slot_size) noexcept nogil
     return <u64>slot * slot_size + ((<u64>mix32(mixed_id ^ slot) * slot_size) >> 32)
 
 
+cdef inline u32 first_slot(u32 high) noexcept nogil:
+    """The slots of the pairs (0, high), (1, high) and so on follow each other from here."""
+    return high * (high - 1) >> 1
+
+
 cdef inline intp pair_slots(const i32* bits, intp sdr_len, u32* slots) noexcept nogil:
     """Write the slot b(b - 1)/2 + a of each pair a < b, and count them.
 
@@ -19,16 +24,14 @@ cdef inline intp pair_slots(const i32* bits, intp sdr_len, u32* slots) noexcept 
     """
     cdef intp i, j, lane, n = 0
     cdef u32 run[8]
-    cdef u32 a, b, high
+    cdef u32 b
     for j in range(1, sdr_len):
         b = bits[j]
         for i in range(0, j, 8):
             for lane in range(8):
                 run[lane] = bits[i + lane]
             for lane in range(8):
-                a = run[lane]
-                high = max(a, b)
-                slots[n + i + lane] = (high * (high - 1) >> 1) + min(a, b)
+                slots[n + i + lane] = first_slot(max(run[lane], b)) + min(run[lane], b)
         n += j
     return n
 

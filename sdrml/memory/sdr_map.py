@@ -20,6 +20,8 @@ from sdrml_ext import recall, table
 MAX_SDR_SIZE = 65536  # slot numbers fit in 32 bits
 ALL_IDS = 2**31 - 1
 CELL_BYTES = 4
+# A batch pays once for reading the table, so its rounds should be large. At this cost per write one has about 2^27.
+BULK_WRITE = 0.3
 SWEEP_CELL = CELL_BYTES * costs.READ_BYTE  # the cost of a cell in a pass over the whole table
 
 
@@ -286,19 +288,19 @@ class SDRMap(Persistent):
     def _write(self, sdr_id_list: Any, sdr_list: Any, remove: bool) -> None:
         codes = as_codes(sdr_list, self._sdr_size, min_len=2)
         ids = as_ids(sdr_id_list, codes.n_codes)
-        for some in slices(len(ids), codes.mean_pairs * costs.WRITE_CELL):
+        for some in slices(len(ids), codes.mean_pairs * BULK_WRITE):
             self._write_round(ids[some], codes if len(ids) == 1 else codes.part(some), remove)
 
     def _write_round(self, ids: np.ndarray, codes: Codes, remove: bool) -> None:
         work = len(codes.bits) ** 2 / len(ids) * costs.WRITE_CELL  # sdr_len squared per code, which errs high
         if work < 2 * MIN_CHUNK_WORK:
-            table.write(self._table, ids, codes.bits, codes.offsets, remove, 0, 1)
+            table.write(self._table, self._sdr_size, ids, codes.bits, codes.offsets, remove, 0, 1)
             return
         n_parts = min(thread_count(self.n_threads), int(work / MIN_CHUNK_WORK))
 
         def parts(start: int, stop: int) -> None:
             for part in range(start, stop):
-                table.write(self._table, ids, codes.bits, codes.offsets, remove, part, n_parts)
+                table.write(self._table, self._sdr_size, ids, codes.bits, codes.offsets, remove, part, n_parts)
 
         with uninterrupted():  # or a code would be left with only some parts' slots written
             map_chunks(parts, n_parts, work / n_parts, n_parts)

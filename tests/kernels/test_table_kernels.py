@@ -128,3 +128,15 @@ def test_merge_is_storing_afterwards(rng):
 def test_a_refused_call_names_its_cause(parts, n_hits, message):
     with pytest.raises(ValueError, match=message):
         recall.merge(np.array(parts, np.int64), np.ones(2, np.int32), np.ones(n_hits, np.int32), 4)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3, 7])
+def test_a_large_batch_gives_the_table_of_single_stores(rng, n_threads):
+    """The batch is written bit by bit, and a single code is not."""
+    codes = [code[: rng.integers(2, 41)] for code in random_codes(rng, 2000, 300, 40)]
+    ids, together, singly = rng.integers(-50, 50, 2000), SDRMap(300, 5, n_threads), SDRMap(300, 5)
+    for method, some in [(SDRMap.store, slice(None)), (SDRMap.remove, slice(0, None, 3))]:
+        method(together, ids[some], codes[some])
+        for sdr_id, code in zip(ids[some], codes[some], strict=True):
+            method(singly, [sdr_id], [code])
+        np.testing.assert_array_equal(together._table, singly._table)
