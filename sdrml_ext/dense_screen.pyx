@@ -1,8 +1,8 @@
 """Screen many pairs of dense vectors in bytes, where an instruction does four times the work that it does in floats.
 
-Each vector, less a common centre, is rounded to whole multiples of a step of its own. Let q' and x' be the rounded
-query and row, and e_q and e_x their distances from the originals. By the triangle inequality, x can be within distance
-R of q only if |q' - x'| <= R + e_q + e_x. With A = R + e_q, that is
+rounding.pxd makes the bytes. Let q' and x' be the rounded query and row, and e_q and e_x their distances from the
+originals. By the triangle inequality, x can be within distance R of q only if |q' - x'| <= R + e_q + e_x. With
+A = R + e_q, that is
 
     2 q'.x' + 2 A e_x - (|x'|^2 - e_x^2) >= |q'|^2 - A^2.
 
@@ -12,113 +12,58 @@ little time goes to pairs that pass in vain.
 """
 
 cimport cython
-from libc.math cimport sqrtf
+from libc.math cimport INFINITY, sqrtf
+from libc.string cimport memcpy
 
 from sdrml_ext.bitmaps cimport BLOCK_ROWS, WORD_ROWS
 from sdrml_ext.linalg cimport transpose
 from sdrml_ext.nearest cimport offer
+from sdrml_ext.rounding cimport CHUNK, HEAD_STEP, LARGEST, PANEL_ROWS, Rounding, float_slack, padded, round_panel
 from sdrml_ext.scoring cimport Crowd, Scorer, candidates_of
 from sdrml_ext.simd cimport (
     LANES, compress_positions, count_lanes, i32, intp, mask_not_below, require, u8, u16, u32, vf, vf_add, vf_all,
-    vf_fma, vf_load, vf_max, vf_mul, vf_store, vf_sub, vf_sum,
+    vf_fma, vf_load, vf_mul, vf_store,
 )
 from sdrml_ext.simd_search cimport vs, vs_add_products, vs_all4, vs_load, vs_pair_sums
 from sdrml_ext.vectors cimport Vectors, dense_distance, fetch, read, scratch_floats
 
-# Products are summed in int16. Of each four features, the first two go to one sum and the others to another, and the
-# sums are emptied after each CHUNK of features. The values that go to one sum have a length of at most LONGEST_PART
-# before rounding and 181 after it, so by the Cauchy-Schwarz inequality the sum is at most 181^2 < 2^15.
 cdef enum:
-    CHUNK = 128
     CHUNK_WORDS = CHUNK // 4
-    LONGEST_PART = 176
-    LARGEST = 90  # rows are raised by this to make them unsigned; two products are at most 2 * 180 * 90 < 2^15
     TILE_QUERIES = 6  # a tile holds TILE_QUERIES x PANEL_ROWS sums in registers
-    PANEL_ROWS = 2 * LANES
-    HEAD_STEP = 32
     REVIEW_ROWS = 1024  # the fewest rows after which the head may shrink
-
-cdef struct Rounded:
-    float step
-    float squared_length  # of the rounded vector, a little understated to allow for rounding in float32
-    float error  # its distance from the original, a little overstated
+    PAIRS_AT_ONCE = 256  # that have passed, and are compared together
+    SHORT_ROW = 128  # features; giving up on a distance halfway saves less than the branch costs
 
 cdef struct Query:
-    Rounded rounded
-    float twice_step, twice_reach, needed  # the terms 2 step, 2 A and |q'|^2 - A^2 of the test
+    float twice_step  # 0 until the query has been rounded
+    float squared_length, error
+    float twice_reach, needed  # the terms 2 A and |q'|^2 - A^2 of the test
     u32* values  # its signed bytes, four to a word
     u32* offsets  # per chunk, two int16 that cancel what raising the rows by LARGEST adds to the sums
 
 # PANEL_ROWS rows, side by side.
 cdef struct Panel:
+    Rounding rows
     u32* values  # (head / 4, PANEL_ROWS) words of four unsigned bytes
-    float steps[PANEL_ROWS]
-    float errors[PANEL_ROWS]
     float offsets[PANEL_ROWS]  # e_x^2 - |x'|^2
     float* earlier  # (TILE_QUERIES, PANEL_ROWS) a tile's products over the chunks before its last
-    const float* originals[PANEL_ROWS]
+
+# The rows of a panel that have passed for one query.
+cdef struct Passed:
+    i32 query
+    u32 rows
 
 
-cdef inline intp padded(intp n, intp multiple) noexcept nogil:
-    return (n + multiple - 1) // multiple * multiple
-
-
-cdef inline float step_for(const float* centred, intp n) noexcept nogil:
-    """The finest step with which the limits above hold. `n` is a multiple of LANES."""
-    cdef float lanes[LANES]
-    cdef float first_part, second_part, longest = 0, largest = 0
-    cdef vf value, squares, peaks = vf_all(0)
-    cdef intp lane, stop, i = 0
-    while i < n:
-        squares, stop = vf_all(0), min(i + CHUNK, n)
-        while i < stop:
-            value = vf_load(centred + i)
-            value = vf_mul(value, value)
-            squares, peaks = vf_add(squares, value), vf_max(peaks, value)
-            i += LANES
-        vf_store(lanes, squares)
-        first_part = second_part = 0
-        for lane in range(LANES // 4):
-            first_part += lanes[4 * lane] + lanes[4 * lane + 1]
-            second_part += lanes[4 * lane + 2] + lanes[4 * lane + 3]
-        longest = max(longest, max(first_part, second_part))
-    vf_store(lanes, peaks)
-    for lane in range(LANES):
-        largest = max(largest, lanes[lane])
-    # The floor serves vectors so short that their squares vanish in float32.
-    return sqrtf(max(max(longest / (LONGEST_PART * LONGEST_PART), largest / (LARGEST * LARGEST)), <float>1e-36))
-
-
-cdef Rounded round_vector(const float* vector, const float* centre, intp head, i32 raised, float* scratch,
-                          u8* out) noexcept nogil:
-    """Write the rounded values of a head, plus `raised`. Both buffers have room for it, padded to HEAD_STEP."""
-    cdef intp i, n = padded(head, HEAD_STEP)
-    cdef Rounded result
-    cdef vf value, whole, squares = vf_all(0), errors = vf_all(0)
-    cdef vf shifter = vf_all(12582912)  # adding and taking off 1.5 * 2^23 rounds to a whole number
-    for i in range(n // LANES - HEAD_STEP // LANES, n // LANES):
-        vf_store(scratch + i * LANES, vf_all(0))
-    for i in range(head):
-        scratch[i] = vector[i] - centre[i]
-    result.step = step_for(scratch, n)
-    cdef vf per_step = vf_all(1 / result.step)
-    for i in range(n // LANES):
-        value = vf_mul(vf_load(scratch + i * LANES), per_step)
-        whole = vf_sub(vf_add(value, shifter), shifter)
-        value = vf_sub(value, whole)
-        squares, errors = vf_fma(whole, whole, squares), vf_fma(value, value, errors)
-        vf_store(scratch + i * LANES, whole)
-    for i in range(n):
-        out[i] = <u8>(<i32>scratch[i] + raised)
-    cdef float total = vf_sum(squares), slack = rounding(head)
-    result.squared_length = total * result.step * result.step * (1 - slack)
-    result.error = (sqrtf(vf_sum(errors)) * (1 + slack) + sqrtf(total) * <float>1e-6) * result.step
-    return result
-
-
-cdef inline float rounding(intp n) noexcept nogil:
-    """The most, as a share, by which a float32 sum of n squares can be off."""
-    return <float>2e-6 + n * <float>3e-8
+cdef void set_offsets(Query* query, intp n_words) noexcept nogil:
+    cdef const signed char* values = <const signed char*>query.values
+    cdef intp chunk, word
+    cdef i32 first_sum, second_sum
+    for chunk in range((n_words + CHUNK_WORDS - 1) // CHUNK_WORDS):
+        first_sum = second_sum = 0
+        for word in range(chunk * CHUNK_WORDS, min((chunk + 1) * CHUNK_WORDS, n_words)):
+            first_sum += values[4 * word] + values[4 * word + 1]
+            second_sum += values[4 * word + 2] + values[4 * word + 3]
+        query.offsets[chunk] = <u16>(-LARGEST * first_sum) | <u32><u16>(-LARGEST * second_sum) << 16
 
 
 cdef inline void multiply_chunk(Query** queries, const Panel* panel, intp chunk, intp n_words,
@@ -161,10 +106,10 @@ cdef inline bint test_tile(Query** queries, Panel* panel, intp n_words, u32* pas
             product = vs_pair_sums(sums[2 * q + half])
             if last_chunk:
                 product = vf_add(product, vf_load(panel.earlier + (2 * q + half) * LANES))
-            left_side = vf_fma(vf_all(queries[q].twice_reach), vf_load(panel.errors + half * LANES),
+            left_side = vf_fma(vf_all(queries[q].twice_reach), vf_load(panel.rows.errors + half * LANES),
                                vf_load(panel.offsets + half * LANES))
-            left_side = vf_fma(vf_mul(product, vf_load(panel.steps + half * LANES)), vf_all(queries[q].twice_step),
-                               left_side)
+            product = vf_mul(product, vf_load(panel.rows.steps + half * LANES))
+            left_side = vf_fma(product, vf_all(queries[q].twice_step), left_side)
             mask |= <u32>mask_not_below(left_side, vf_all(queries[q].needed)) << half * LANES
         passed[q] = mask
         any_passed |= mask
@@ -184,9 +129,8 @@ cdef class DenseScorer(Scorer):
     cdef Query* rounded  # per query
     cdef Query** crowd
     cdef Panel panel
-    cdef float* floats  # for `round_vector`
+    cdef Passed* passed  # room for every query
     cdef float* converted  # a panel's rows, if they are not stored as float32
-    cdef u8* by_row  # a panel's bytes before they are put side by side
 
     def __cinit__(self, Vectors stored, Vectors queries, intp start, intp stop, intp k, float limit, centre):
         require(not stored.is_sparse, "the vectors must be dense")
@@ -196,6 +140,7 @@ cdef class DenseScorer(Scorer):
             self.screen_cost = 2 * self.pair_cost  # so that it never pays
             return
         self.centre = centre
+        require(self.n_queries < 1 << 26, "a screen takes fewer than 2**26 queries")
         require(self.centre.shape[0] == d, "the centre must have a value per feature")
         self.rounded = <Query*>self.arena.take(self.n_queries * sizeof(Query))
         self.crowd = <Query**>self.arena.take((self.n_queries + TILE_QUERIES) * sizeof(Query*))
@@ -205,97 +150,124 @@ cdef class DenseScorer(Scorer):
             self.rounded[query].offsets = values + query * words + room // 4
         self.panel.values = <u32*>self.arena.take(PANEL_ROWS * room)
         self.panel.earlier = <float*>self.arena.take(TILE_QUERIES * PANEL_ROWS * sizeof(float))
-        self.by_row = <u8*>self.arena.take(PANEL_ROWS * room)
-        self.floats = <float*>self.arena.take(room * sizeof(float))
+        self.panel.rows.centre, self.panel.rows.values = &self.centre[0], <u8*>self.arena.take(PANEL_ROWS * room)
+        self.passed = <Passed*>self.arena.take((self.n_queries + 1) * sizeof(Passed))
         self.converted = <float*>self.arena.take(PANEL_ROWS * scratch_floats(stored) * sizeof(float))
         self.patience = REVIEW_ROWS
         self.set_head(d // 4 if limit < 0.5 else d)  # a limit is given for unit vectors, and 0.5 is a cosine of 0.75
 
     cdef void set_head(self, intp wanted) noexcept nogil:
         cdef intp query
-        self.head = min(padded(max(wanted, 1), HEAD_STEP), self.n_features)
+        self.panel.rows.head = self.head = min(padded(max(wanted, 1), HEAD_STEP), self.n_features)
         self.screen_cost, self.screen_row_cost = (16 + self.head) / <float>(16 * LANES), 30 + self.head / <float>4
         self.n_screened, self.time_screening, self.time_comparing = 0, 0, 0
         for query in range(self.n_queries):
-            self.rounded[query].rounded.step = 0  # which marks it as still to be rounded
+            self.rounded[query].twice_step = 0
 
-    cdef void set_reach(self, intp query) noexcept nogil:
+    cdef inline void set_reach(self, intp query) noexcept nogil:
         """Bring a query's terms up to date with its limit."""
         cdef Query* own = self.rounded + query
-        cdef float reach = (sqrtf(self.nearest[query].limit) + own.rounded.error) * (1 + rounding(self.n_features))
-        own.twice_reach, own.needed = 2 * reach, own.rounded.squared_length - reach * reach
+        cdef float reach = (sqrtf(self.nearest[query].limit) + own.error) * (1 + float_slack(self.n_features))
+        own.twice_reach, own.needed = 2 * reach, own.squared_length - reach * reach
 
-    cdef void round_query(self, intp query) noexcept nogil:
-        cdef Query* own = self.rounded + query
-        cdef const signed char* values = <const signed char*>own.values
-        cdef intp chunk, word, n_words = padded(self.head, 4) // 4
-        cdef i32 first_sum, second_sum
-        own.rounded = round_vector(self.queries[query].values, &self.centre[0], self.head, 0, self.floats,
-                                   <u8*>own.values)
-        own.twice_step = 2 * own.rounded.step
-        for chunk in range((4 * n_words + CHUNK - 1) // CHUNK):
-            first_sum = second_sum = 0
-            for word in range(chunk * CHUNK_WORDS, min((chunk + 1) * CHUNK_WORDS, n_words)):
-                first_sum += values[4 * word] + values[4 * word + 1]
-                second_sum += values[4 * word + 2] + values[4 * word + 3]
-            own.offsets[chunk] = <u16>(-LARGEST * first_sum) | <u32><u16>(-LARGEST * second_sum) << 16
+    cdef void round_queries(self, const i32* queries, intp n) noexcept nogil:
+        """Round 1 to PANEL_ROWS queries."""
+        cdef Rounding* work = &self.panel.rows
+        cdef Query* own
+        cdef intp i, room = padded(self.head, HEAD_STEP)
+        for i in range(PANEL_ROWS):
+            work.originals[i] = self.queries[queries[min(i, n - 1)]].values
+        round_panel(work, 0)
+        for i in range(n):
+            own = self.rounded + queries[i]
+            own.twice_step, own.squared_length, own.error = 2 * work.steps[i], work.squared_lengths[i], work.errors[i]
+            memcpy(own.values, work.values + i * room, room)
+            set_offsets(own, padded(self.head, 4) // 4)
 
     cdef void line_up(self, const Crowd* crowd) noexcept nogil:
         """Make the crowd's queries ready, and list them in whole tiles by repeating the last."""
-        cdef intp i, query
+        cdef i32 waiting[PANEL_ROWS]
+        cdef intp i, query, n_waiting = 0
+        for i in range(crowd.n_queries):
+            waiting[n_waiting] = crowd.queries[i]
+            n_waiting += self.rounded[crowd.queries[i]].twice_step == 0
+            if n_waiting == PANEL_ROWS or (n_waiting and i == crowd.n_queries - 1):
+                self.round_queries(waiting, n_waiting)
+                n_waiting = 0
         for i in range(padded(crowd.n_queries, TILE_QUERIES)):
             query = crowd.queries[min(i, crowd.n_queries - 1)]
-            if self.rounded[query].rounded.step == 0:
-                self.round_query(query)
             self.set_reach(query)
             self.crowd[i] = self.rounded + query
 
     cdef void load_panel(self, intp first_row) noexcept nogil:
         """Rows past the last are filled with copies of it. No query has those among its candidates."""
-        cdef intp i, row, room = padded(self.head, HEAD_STEP), last = self.stored.n_rows - 1
-        cdef Rounded rounded
+        cdef Rounding* rows = &self.panel.rows
+        cdef intp i, n_words = padded(self.head, HEAD_STEP) // 4, last = self.stored.n_rows - 1
         for i in range(PANEL_ROWS):
-            row = min(first_row + i, last)
-            fetch(self.stored, min(row + 4, last), self.head * self.stored.item_bytes)
-            self.panel.originals[i] = read(self.stored, row, self.converted + i * scratch_floats(self.stored)).values
-            rounded = round_vector(self.panel.originals[i], &self.centre[0], self.head, LARGEST, self.floats,
-                                   self.by_row + i * room)
-            self.panel.steps[i], self.panel.errors[i] = rounded.step, rounded.error
-            self.panel.offsets[i] = rounded.error * rounded.error - rounded.squared_length
-        transpose(<float*>self.panel.values, PANEL_ROWS, <const float*>self.by_row, room // 4, PANEL_ROWS, room // 4)
-
-    cdef intp compare_passed(self, intp query, intp first_row, u32 mask) noexcept nogil:
-        """Compare a query with the panel's rows in `mask`, and count them."""
-        cdef i32 places[PANEL_ROWS]
-        cdef intp i, n = 0
-        cdef int half
-        cdef unsigned lanes
-        for half in range(2):
-            lanes = mask >> half * LANES & ((1 << LANES) - 1)
-            compress_positions(places + n, half * LANES, lanes)
-            n += count_lanes(lanes)
-        for i in range(n):
-            offer(self.nearest + query,
-                  dense_distance(self.queries[query].values, self.panel.originals[places[i]], self.n_features,
-                                 self.nearest[query].limit),
-                  first_row + places[i])
-        self.set_reach(query)
-        return n
+            rows.originals[i] = read(self.stored, min(first_row + i, last),
+                                     self.converted + i * scratch_floats(self.stored)).values
+        round_panel(rows, LARGEST)
+        for i in range(PANEL_ROWS):
+            self.panel.offsets[i] = rows.errors[i] * rows.errors[i] - rows.squared_lengths[i]
+        transpose(<float*>self.panel.values, PANEL_ROWS, <const float*>rows.values, n_words, PANEL_ROWS, n_words)
 
     cdef intp screen_panel(self, const Crowd* crowd, intp place) noexcept nogil:
-        """Screen the panel at this place in the block. Returns how many pairs had to be compared."""
-        cdef u32 passed[TILE_QUERIES]
-        cdef u32 mask
-        cdef intp q, query, first = 0, n_compared = 0, n_words = padded(self.head, 4) // 4
+        """List in `passed` the queries for which a row of the panel at this place in the block passes, and count them.
+
+        Meanwhile the next panel's rows are prefetched.
+        """
+        cdef u32 masks[TILE_QUERIES]
+        cdef Passed* end = self.passed
+        cdef intp q, first = 0, n_words = padded(self.head, 4) // 4, ahead = crowd.first_row + place + PANEL_ROWS
+        cdef intp stop = min(ahead + PANEL_ROWS, self.stored.n_rows)
+        cdef intp per_tile = PANEL_ROWS * TILE_QUERIES // crowd.n_queries + 1
         while first < crowd.n_queries:
-            if test_tile(self.crowd + first, &self.panel, n_words, passed):
+            for _ in range(min(per_tile, stop - ahead)):
+                fetch(self.stored, ahead, self.head * self.stored.item_bytes)
+                ahead += 1
+            if test_tile(self.crowd + first, &self.panel, n_words, masks):
                 for q in range(min(<intp>TILE_QUERIES, crowd.n_queries - first)):
-                    if passed[q]:
-                        query = crowd.queries[first + q]
-                        mask = passed[q] & rows_at(candidates_of(crowd, query), place)
-                        n_compared += self.compare_passed(query, crowd.first_row + place, mask)
+                    end.query = crowd.queries[first + q]
+                    end.rows = masks[q] & rows_at(candidates_of(crowd, end.query), place)
+                    end += end.rows != 0  # always written, but kept only if `end` moves on
             first += TILE_QUERIES
+        return end - self.passed
+
+    cdef intp compare_passed(self, intp n_passed, intp first_row) noexcept nogil:
+        """Compare the pairs in `passed` exactly, and count them."""
+        cdef i32 pairs[PAIRS_AT_ONCE + PANEL_ROWS]
+        cdef intp i, n_pairs = 0, n_compared = 0
+        cdef int half
+        cdef unsigned lanes
+        for i in range(n_passed):
+            for half in range(2):
+                lanes = self.passed[i].rows >> half * LANES & ((1 << LANES) - 1)
+                compress_positions(pairs + n_pairs, self.passed[i].query * PANEL_ROWS + half * LANES, lanes)
+                n_pairs += count_lanes(lanes)
+            if n_pairs >= PAIRS_AT_ONCE or i == n_passed - 1:
+                self.compare_pairs(pairs, n_pairs, first_row)
+                n_compared, n_pairs = n_compared + n_pairs, 0
+        for i in range(n_passed):
+            self.set_reach(self.passed[i].query)
         return n_compared
+
+    cdef void compare_pairs(self, i32* pairs, intp n_pairs, intp first_row) noexcept nogil:
+        """A pair is a cell of the table (n_queries, PANEL_ROWS). The first loop has no branch to mispredict."""
+        cdef float distances[PAIRS_AT_ONCE + PANEL_ROWS]
+        cdef intp i, n_near = 0, n_features = self.n_features
+        cdef u32 pair
+        cdef float limit, distance
+        for i in range(n_pairs):
+            pair = pairs[i]
+            limit = self.nearest[pair // PANEL_ROWS].limit
+            distance = dense_distance(self.queries[pair // PANEL_ROWS].values,
+                                      self.panel.rows.originals[pair % PANEL_ROWS], n_features,
+                                      limit if n_features > SHORT_ROW else INFINITY)
+            pairs[n_near], distances[n_near] = pair, distance
+            n_near += distance <= limit
+        for i in range(n_near):
+            pair = pairs[i]
+            offer(self.nearest + pair // PANEL_ROWS, distances[i], first_row + pair % PANEL_ROWS)
 
     cdef void screen(self, const Crowd* crowd) noexcept nogil:
         cdef intp panel, place, n_compared
@@ -305,7 +277,7 @@ cdef class DenseScorer(Scorer):
             if not rows_at(crowd.held, place):
                 continue
             self.load_panel(crowd.first_row + place)
-            n_compared = self.screen_panel(crowd, place)
+            n_compared = self.compare_passed(self.screen_panel(crowd, place), crowd.first_row + place)
             self.n_screened += PANEL_ROWS
             self.time_screening += PANEL_ROWS * (self.screen_row_cost + crowd.n_queries * self.screen_cost)
             self.time_comparing += n_compared * self.pair_cost

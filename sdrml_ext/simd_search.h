@@ -3,6 +3,7 @@
    vf_lane_hadamard(v)          a Hadamard transform across the lanes of v, the nearest lanes first
    vu_any(v)                    whether any bit is set
    halves_to_floats(out, p, n)  convert n finite float16 values
+   middle_keys(out, p, key)     out[i] = the middle one of p[i - 1] <= p[i] and key, for i in 0..3; out may be p
 
    vs holds 2 * LANES int16 sums, or 4 * LANES bytes.
    vs_load(p), vs_all4(p)       load a vector; or repeat the four bytes at p throughout
@@ -101,6 +102,20 @@ PRIMITIVE int vu_any(vu v) {
     return !_mm256_testz_si256((__m256i)v, (__m256i)v);
 #else
     return (v[0] | v[1] | v[2] | v[3]) != 0;
+#endif
+}
+
+PRIMITIVE void middle_keys(int64_t *out, const int64_t *p, int64_t key) {
+#if LANES >= 8
+    __m256i before = _mm256_loadu_si256((const __m256i *)(p - 1)), own = _mm256_loadu_si256((const __m256i *)p);
+    __m256i middle = _mm256_set1_epi64x(key);
+    middle = _mm256_blendv_epi8(middle, before, _mm256_cmpgt_epi64(before, middle));
+    _mm256_storeu_si256((__m256i *)out, _mm256_blendv_epi8(own, middle, _mm256_cmpgt_epi64(own, middle)));
+#else
+    for (int i = 3; i >= 0; i--) {
+        int64_t middle = p[i - 1] > key ? p[i - 1] : key;
+        out[i] = p[i] > middle ? middle : p[i];
+    }
 #endif
 }
 

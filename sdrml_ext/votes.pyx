@@ -1,19 +1,13 @@
 """How much each neighbour's vote counts."""
 
 from libc.math cimport sqrt
-from libc.string cimport memset
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.linalg cimport Terms, matmul, strided
-from sdrml_ext.simd cimport LANES, i32, intp, require, u8
+from sdrml_ext.simd cimport LANES, i32, intp, require
 from sdrml_ext.vectors cimport Vectors, check_comparable, fetch, read, scratch_floats, sparse_distance
 
 cdef enum:
-    EQUAL, BLEND, EVEN, NEAREST, PRIOR, N_OPINIONS
-
-cdef enum:
-    MAX_VOTERS = 512
-    NEAREST_VOTERS = 5
     FETCHED_BYTES = 256  # of each neighbour of the next query
     SYSTEMS = 8  # that are solved side by side, in the lanes of a vector
 
@@ -128,65 +122,3 @@ def blend(Vectors stored not None, Vectors queries not None, intp start, const i
                 for j in range(q - s, min(q + 1, rows.shape[0])):
                     for i in range(k):
                         weights[j, i] = solutions[i][j % SYSTEMS]
-
-
-cdef double add_opinion(const i32* labels, const double* votes, intp k, double share, double* totals,
-                        double* out) noexcept nogil:
-    """Deal `share` out to the classes in proportion to their votes, where a class's negative total counts as 0.
-
-    Returns the share if there is no vote to go by, and else 0. `totals` is all zeros before and after.
-    """
-    cdef intp i
-    cdef double whole = 0
-    cdef double own[MAX_VOTERS]
-    for i in range(k):
-        totals[labels[i]] += votes[i]
-    for i in range(k):  # the first voter of each class takes its total
-        own[i] = max(totals[labels[i]], 0.0)
-        whole += own[i]
-        totals[labels[i]] = 0
-    if not whole > 0:
-        return share
-    for i in range(k):
-        out[labels[i]] += own[i] * (share / whole)
-    return 0
-
-
-def mix(const i32[:, ::1] labels, const float[:, ::1] weights, const double[:, ::1] blend, const u8[:, ::1] is_equal,
-        const i32[::1] cases, const double[:, ::1] mixture, const double[::1] prior, double[:, ::1] out):
-    """Write each query's probabilities, as sdrml/models/remembering/voting.py describes them.
-
-    The first four have shape (n_queries, k). Query q takes its five shares from mixture[cases[q]], and an opinion with
-    no vote leaves its share to `prior`.
-    """
-    cdef intp q, i, c, n_queries = labels.shape[0], k = labels.shape[1], n_classes = prior.shape[0]
-    require(0 < k <= MAX_VOTERS, "a query has 1 to 512 voters")
-    require(weights.shape[0] == blend.shape[0] == is_equal.shape[0] == cases.shape[0] == out.shape[0] == n_queries,
-            "each array must have a row per query")
-    require(weights.shape[1] == blend.shape[1] == is_equal.shape[1] == k, "each ballot must have a column per voter")
-    require(out.shape[1] == n_classes, "out must have a column per class")
-    require(mixture.shape[1] == N_OPINIONS, "mixture must have rows of five shares")
-    for q in range(n_queries):
-        require(0 <= cases[q] < mixture.shape[0], "each case must be a row of mixture")
-        for i in range(k):
-            require(0 <= labels[q, i] < n_classes, "each label must be a class")
-    cdef Arena arena = Arena()
-    cdef double* totals = <double*>arena.take(n_classes * sizeof(double))
-    cdef double votes[PRIOR][MAX_VOTERS]
-    cdef double left_over
-    cdef int opinion
-    with nogil:
-        memset(totals, 0, n_classes * sizeof(double))
-        for q in range(n_queries):
-            for i in range(k):
-                votes[<int>EQUAL][i] = weights[q, i] * is_equal[q, i]
-                votes[<int>BLEND][i], votes[<int>EVEN][i] = weights[q, i] * blend[q, i], weights[q, i]
-                votes[<int>NEAREST][i] = weights[q, i] * (i < NEAREST_VOTERS)
-            memset(&out[q, 0], 0, n_classes * sizeof(double))
-            left_over = mixture[cases[q], <int>PRIOR]
-            for opinion in range(<int>PRIOR):
-                if mixture[cases[q], opinion]:
-                    left_over += add_opinion(&labels[q, 0], votes[opinion], k, mixture[cases[q], opinion], totals,
-                                             &out[q, 0])
-            for c in range(n_classes):
-                out[q, c] += left_over * prior[c]

@@ -269,7 +269,7 @@ class MemoryClassifier(Classifier):
         """A query is treated just as a sample is, so that an equal one lies at distance 0."""
         if self._origin is not None or space.needs_rounding(X):
             X = to_float32(X, self.n_threads, self._origin)
-        space.check_lengths(X, is_whole_table)
+        space.check_lengths(X, is_whole_table, self.n_threads)
         return space.with_zero_rows_moved(X) if self._unit_rows else X
 
     def _queries(self, X: Any) -> Store:

@@ -11,7 +11,7 @@ from sdrml_ext.sieve import Sieve
 from sdrml_ext.sketch import ROWS_PER_BLOCK
 
 # The queries of a group go through the store together, so the more there are, the less each pays for reading it.
-MOST_IN_GROUP, FEWEST_IN_GROUP = 768, 48
+MOST_IN_GROUP, FEWEST_IN_GROUP = 2048, 48
 GROUP_COST = 500e6  # nanoseconds; Ctrl-C is seen between groups
 GROUP_CELLS = 1 << 18  # values of a group's dense queries, which should stay in the second-level cache
 QUERY_COST = 2000  # of setting a query up and writing its result

@@ -14,6 +14,7 @@ from sdrml.neighbours.scoring import bitmap_of, nearest
 from sdrml.neighbours.stores import DenseStore, SparseStore
 from sdrml_ext import votes
 from sdrml_ext.row_table import RowTable
+from sdrml_ext.tally import Tally
 
 SEEDS = st.integers(0, 2**32).map(np.random.default_rng)
 SIZES = st.integers(1, 70)
@@ -32,7 +33,15 @@ def one_by_one(store, held, queries, k, limit, make_sieve=None):
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
-@given(SEEDS, SIZES, SIZES, SIZES, st.sampled_from([1, 3, 40]), st.booleans(), st.sampled_from([*"feB", "sparse"]))
+@given(
+    SEEDS,
+    SIZES,
+    SIZES,
+    SIZES,
+    st.sampled_from([1, 4, 5, 6, 40, 193]),
+    st.booleans(),
+    st.sampled_from([*"feB", "sparse"]),
+)
 def test_nearest_with_ties(rng, n, m, d, k, bounded, form):
     vectors, queries, held = rng.integers(0, 4, (3 * n, d)), rng.integers(0, 4, (m, d)), rng.random(3 * n) < 0.8
     exact = twins.squared_distances(queries, vectors)
@@ -46,7 +55,7 @@ def test_nearest_with_ties(rng, n, m, d, k, bounded, form):
     np.testing.assert_array_equal(squared, expected)
 
 
-@pytest.mark.parametrize(("d", "k"), [(2, 3), (40, 20), (130, 1), (384, 4), (1030, 2)])
+@pytest.mark.parametrize(("d", "k"), [(2, 3), (20, 192), (40, 20), (63, 300), (130, 1), (384, 4), (1030, 2)])
 @pytest.mark.parametrize("data", ["near copies", "equal signs", "outliers", "tiny", "huge"])
 def test_the_screen_in_bytes_loses_nothing(rng, d, k, data):
     vectors = rng.standard_normal((2500, d))
@@ -153,21 +162,15 @@ def test_blend(rng, d, k, form):
 
 
 @given(SEEDS, st.integers(1, 25))
-def test_mix(rng, k):
+def test_tally(rng, k):
     labels, weights, blend = rng.integers(0, 5, (9, k), "i"), rng.random((9, k), "f"), rng.random((9, k)) - 0.3
     is_equal, prior, mixture = rng.random((9, k)) < 0.05, rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(5), 2)
-    votes.mix(
-        labels,
-        weights,
-        blend,
-        is_equal.view("B"),
-        np.arange(9, dtype="i") % 2,
-        mixture,
-        prior,
-        found := np.empty((9, 5)),
-    )
+    tally, shares = Tally(labels, weights, blend, is_equal.view("B"), prior), mixture[np.arange(9) % 2]
+    found, chances = tally.probabilities(shares), tally.chances_of(np.arange(9, dtype="i") % 5)
+    np.testing.assert_array_equal(tally.best_classes(shares), found.argmax(axis=1))
     for q in range(9):
         ways = is_equal[q], blend[q], 1, np.arange(k) < 5
         totals = [np.bincount(labels[q], weights[q] * each, 5).clip(0) for each in ways]
         opinions = [total / total.sum() if total.any() else prior for total in totals]
         np.testing.assert_allclose(found[q], mixture[q % 2] @ [*opinions, prior], rtol=1e-6)
+        np.testing.assert_allclose(chances[q], np.array([*opinions, prior])[:, q % 5], rtol=1e-6)

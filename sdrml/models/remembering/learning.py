@@ -19,7 +19,7 @@ CLASS_PROBES = 1000  # more of them for checking a reduction, spread over the cl
 ENOUGH_VARIANCE = 0.5  # components that hold less of it are not even tried
 SURE = 0.75  # a right answer with this probability is taken to be right without the reduction too
 TOLERATED_LOSS = 0.004  # of accuracy; about the most by which two equally good searches differ on the probes
-DOUBTED_AT_ONCE = 400
+FIRST_DOUBTED = 400  # probes, after which a hopeless reduction is given up
 REVIEW_PROBES = 256
 MUCH_WORSE = 0.15  # in accuracy
 
@@ -84,12 +84,11 @@ class Learner:
         store, in_order = Store.of_matrix(self.X, self.n_threads, keep_bytes=True), first_rows(self.samples.n)
         whole = Recollection(self.samples, None, store, in_order, Scan(), mixture, self.samples.n)
         n_lost = 0
-        for start in range(0, len(doubtful), DOUBTED_AT_ONCE):
-            some = doubtful[start : start + DOUBTED_AT_ONCE]
+        for some in filter(len, np.split(doubtful, [FIRST_DOUBTED])):
             whole_ballots = whole.held_out_ballots(probes[some], self.k, self.n_threads, without_twins)
             guesses = voting.best_classes(whole_ballots, totals, mixture)
             n_lost += int(np.count_nonzero(guesses == truth[some]) - np.count_nonzero(was_right[some]))
-            if n_lost > tolerated + DOUBTED_AT_ONCE / 8:  # far beyond chance
+            if n_lost > tolerated + FIRST_DOUBTED / 8:  # far beyond chance
                 break
         return n_lost <= tolerated
 

@@ -36,12 +36,16 @@ def origin_for(X: Matrix) -> np.ndarray | None:
     return far_offsets((low + high) / 2, (high - low) / 2)
 
 
-def check_lengths(X: Matrix, is_whole_table: bool) -> None:
+def check_lengths(X: Matrix, is_whole_table: bool, n_threads: int | None) -> None:
     """Squared distances must neither overflow float32 nor all vanish in it."""
     if X.dtype.itemsize == 1:
         return
     values = X if isinstance(X, np.ndarray) else X.data
-    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+
+    def peak(start: int, stop: int) -> float:
+        return max(float(values[start:stop].max()), -float(values[start:stop].min()))
+
+    largest = max(map_chunks(peak, len(values), values[:1].size * costs.TEST_VALUE, n_threads), default=0)
     if largest * math.sqrt(X.shape[1]) >= MAX_LENGTH:
         raise ValueError(f"X has values too large for distances in float32; scale them to under {MAX_LENGTH:g}")
     if is_whole_table and 0 < largest < MIN_LENGTH:

@@ -13,7 +13,6 @@ It trusts EQUAL little if equal samples often disagree. Even so, a sample that w
 long as no equal one contradicts it.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +21,9 @@ from sdrml._core import costs
 from sdrml._core.threads import map_chunks
 from sdrml.neighbours.stores import Store
 from sdrml_ext import votes
+from sdrml_ext.tally import Tally
 
 OWN_PENALTY, SHARED_PENALTY = 0.3, 0.1  # see votes.blend
-VOTE_CELLS = 1 << 16  # probabilities that are held at once where only the best is wanted
 SOLVE_COST = 2 * costs.CONVERT_VALUE  # per pair of neighbours
 # Before any sample is held out, the opinions count as if each had been the right one this many times.
 PRIOR_COUNTS = np.array([[0, 8, 0.5, 0.1, 0.25], [8, 0.25, 0.25, 0.1, 0.25]])
@@ -46,6 +45,16 @@ class Ballots(NamedTuple):
     def part(self, rows: slice | np.ndarray) -> "Ballots":
         return Ballots(*(column[rows] for column in self))
 
+    def tally(self, class_totals: np.ndarray) -> Tally:
+        prior = class_totals / class_totals.sum()
+        return Tally(self.labels, self.weights, self.blend, self.is_equal.view(np.uint8), prior)
+
+    def shares(self, mixture: np.ndarray) -> np.ndarray:
+        """How much each query trusts each opinion, of shape (n_queries, 5)."""
+        by_case = np.concatenate([mixture, (1 - MAJORITY) * mixture[HAS_EQUAL:]])
+        by_case[JUST_STORED, 0] += MAJORITY
+        return by_case.take(self.cases, axis=0)
+
 
 def blend_weights(store: Store, queries: Store, rows: np.ndarray, n_threads: int | None) -> np.ndarray:
     weights = np.empty(rows.shape)
@@ -61,43 +70,28 @@ def blend_weights(store: Store, queries: Store, rows: np.ndarray, n_threads: int
 
 def probabilities(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
     """Of shape (n_queries, n_classes)."""
-    out = np.empty((len(ballots.labels), len(class_totals)))
-    by_case = np.vstack([mixture, (1 - MAJORITY) * mixture[HAS_EQUAL]])
-    by_case[JUST_STORED, 0] += MAJORITY
-    labels, weights, blend, is_equal, cases = ballots
-    votes.mix(labels, weights, blend, is_equal.view(np.uint8), cases, by_case, class_totals / class_totals.sum(), out)
-    return out
-
-
-def in_parts(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """The same for some queries at a time, since there may be very many classes."""
-    step = VOTE_CELLS // len(class_totals) + 1
-    for start in range(0, len(ballots.labels), step):
-        yield (some := slice(start, start + step)), probabilities(ballots.part(some), class_totals, mixture)
+    return ballots.tally(class_totals).probabilities(ballots.shares(mixture))
 
 
 def chance_of(labels: np.ndarray, ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
     """The probability that each query has its given label."""
-    parts = in_parts(ballots, class_totals, mixture)
-    return np.concatenate([part[np.arange(len(part)), labels[some]] for some, part in parts])
+    return np.asarray((ballots.tally(class_totals).chances_of(labels) * ballots.shares(mixture)).sum(axis=1))
 
 
 def best_classes(ballots: Ballots, class_totals: np.ndarray, mixture: np.ndarray) -> np.ndarray:
-    return np.concatenate([part.argmax(axis=1) for _, part in in_parts(ballots, class_totals, mixture)])
+    return ballots.tally(class_totals).best_classes(ballots.shares(mixture))
 
 
 def learn_mixture(ballots: Ballots, labels: np.ndarray, weights: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
     """The mixture with the least log loss on held-out samples, by expectation-maximisation."""
-    ballots = ballots._replace(cases=np.minimum(ballots.cases, HAS_EQUAL))
-    alone = [np.tile(opinion, (2, 1)) for opinion in np.eye(FIRST_MIXTURE.shape[1])]
-    chances = np.column_stack([chance_of(labels, ballots, class_totals, mixture) for mixture in alone])
+    chances = ballots.tally(class_totals).chances_of(labels)
     mixture, has_equal = FIRST_MIXTURE.copy(), ballots.cases != NO_EQUAL
     for row, own in enumerate((~has_equal, has_equal)):
         if not own.any():
             continue
         own_chances, own_weights = chances[own], weights[own] / weights.mean()
         for _ in range(EM_STEPS):
-            credit = own_chances * mixture[row]
-            counts = PRIOR_COUNTS[row] + (credit * (own_weights / credit.sum(axis=1))[:, None]).sum(axis=0)
+            # Each sample's weight is credited to the opinions in proportion to what they add to its chance.
+            counts = PRIOR_COUNTS[row] + mixture[row] * (own_weights / (own_chances @ mixture[row]) @ own_chances)
             mixture[row] = counts / counts.sum()
     return mixture
