@@ -54,16 +54,23 @@ class Bench:
                 }
 
     def race(
-        self, work: str, ours: Job, peers: dict[str, Job], target: float = 1, floor: float | None = 0, unit: str = ""
+        self,
+        work: str,
+        ours: Job,
+        peers: dict[str, Job],
+        target: float = 1,
+        floor: float | None = 0,
+        unit: str = "",
+        tolerance: float = 0,
     ) -> Any:
         """Compare with the fastest peer whose quality reaches `floor`; if none does, with the fastest.
 
-        A floor of None is our own quality, or the best peer's if that is less.
+        A floor of None is our own quality, or the best peer's if that is less, with the `tolerance` taken off.
         """
         peak = peak_mib(ours.run)  # this is also the warm-up
         own, others = self.time(ours), {name: self.time(job) for name, job in peers.items()}
         if floor is None:
-            floor = min(own["quality"], max(result["quality"] for result in others.values()))
+            floor = min(own["quality"], max(result["quality"] for result in others.values())) - tolerance
         good = [name for name, result in others.items() if (result["quality"] or 0) >= floor]
         best = min(good or others, key=lambda name: others[name]["seconds"])
         ratio = others[best]["seconds"] / own["seconds"]

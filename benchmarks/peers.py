@@ -52,8 +52,10 @@ def numpy_encoder(X: np.ndarray, sdr_size: int = 2048, sdr_len: int = 32) -> Job
     )
 
 
-def faiss_classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: int = THREADS) -> np.ndarray:
-    """The majority of 3 neighbours from an inverted file, or else the nearest one's label.
+def faiss_classifier(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: int = THREADS, nprobe: int = 4, k: int = 3
+) -> np.ndarray:
+    """The majority of k neighbours from an inverted file of up to 256 cells.
 
     On thousands of features faiss's PCA costs far more than it saves.
     """
@@ -64,15 +66,17 @@ def faiss_classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, threads: 
     index = faiss.index_factory(X.shape[1], "PCA48," * (48 < X.shape[1] < 1000) + f"IVF{min(256, len(X) // 40)},Flat")
     index.train(X)
     index.add(X)
-    return majority_of_three(index, y, X_test)
+    return majority_label(index, y, X_test, nprobe, k)
 
 
-def majority_of_three(index: Any, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+def majority_label(index: Any, y: np.ndarray, X_test: np.ndarray, nprobe: int = 4, k: int = 3) -> np.ndarray:
+    """The commonest label of k neighbours, and among equally common ones that of the nearest."""
     import faiss
 
-    faiss.extract_index_ivf(index).nprobe = 4
-    first, second, third = y[index.search(np.ascontiguousarray(X_test, np.float32), 3)[1]].T
-    return np.where(second == third, second, first)
+    faiss.extract_index_ivf(index).nprobe = nprobe
+    labels = y[index.search(np.ascontiguousarray(X_test, np.float32), k)[1]]
+    n_votes = sum((labels == labels[:, [voter]]).view(np.uint8) for voter in range(k))
+    return labels[np.arange(len(labels)), np.argmax(n_votes, axis=1)]
 
 
 def inverted_file(X: np.ndarray, n_rescored: int) -> Any:

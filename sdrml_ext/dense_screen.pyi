@@ -1,9 +1,7 @@
-import numpy as np
-
 from sdrml_ext.scoring import Scorer
 from sdrml_ext.vectors import Vectors
 
 class DenseScorer(Scorer):
     def __init__(
-        self, stored: Vectors, queries: Vectors, start: int, stop: int, k: int, limit: float, centre: np.ndarray | None
+        self, stored: Vectors, queries: Vectors, start: int, stop: int, k: int, limit: float, screens: bool
     ) -> None: ...

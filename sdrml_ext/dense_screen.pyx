@@ -16,7 +16,7 @@ from libc.math cimport INFINITY, sqrtf
 from libc.string cimport memcpy
 
 from sdrml_ext.bitmaps cimport BLOCK_ROWS, WORD_ROWS
-from sdrml_ext.linalg cimport transpose
+from sdrml_ext.linalg cimport Terms, transpose
 from sdrml_ext.nearest cimport offer
 from sdrml_ext.rounding cimport CHUNK, HEAD_STEP, LARGEST, PANEL_ROWS, Rounding, float_slack, padded, round_panel
 from sdrml_ext.scoring cimport Crowd, Scorer, candidates_of
@@ -32,6 +32,7 @@ cdef enum:
     TILE_QUERIES = 6  # a tile holds TILE_QUERIES x PANEL_ROWS sums in registers
     REVIEW_ROWS = 1024  # the fewest rows after which the head may shrink
     PAIRS_AT_ONCE = 256  # that have passed, and are compared together
+    CENTRE_LEVELS = 3  # so 27 queries choose it
     SHORT_ROW = 128  # features; giving up on a distance halfway saves less than the branch costs
 
 cdef struct Query:
@@ -52,6 +53,21 @@ cdef struct Panel:
 cdef struct Passed:
     i32 query
     u32 rows
+
+
+cdef void find_centre(const Terms* vectors, intp n, int n_levels, float* out) noexcept nogil:
+    """A point among n >= 1 vectors that no outlier can move far: the median of such points for each third of them.
+
+    out (2 n_levels + 1, n_features) OUT gets it in its first row. The other rows are scratch.
+    """
+    cdef intp i, third, d = vectors.n
+    if n_levels == 0 or n < 3:
+        memcpy(out, vectors[n // 2].values, d * sizeof(float))
+        return
+    for third in range(3):
+        find_centre(vectors + n // 3 * third, n // 3, n_levels - 1, out + third * d)
+    for i in range(d):
+        out[i] = max(min(out[i], out[d + i]), min(max(out[i], out[d + i]), out[2 * d + i]))
 
 
 cdef void set_offsets(Query* query, intp n_words) noexcept nogil:
@@ -118,9 +134,8 @@ cdef inline bint test_tile(Query** queries, Panel* panel, intp n_words, u32* pas
 
 @cython.final
 cdef class DenseScorer(Scorer):
-    """A Scorer for dense vectors. It screens only if it has a `centre`, a point among the vectors."""
+    """A Scorer for dense vectors. With `screens` false, it compares every pair in floats."""
 
-    cdef const float[::1] centre
     cdef intp n_features
     cdef intp head
     cdef intp patience  # rows that must be screened before the head shrinks
@@ -132,16 +147,16 @@ cdef class DenseScorer(Scorer):
     cdef Passed* passed  # room for every query
     cdef float* converted  # a panel's rows, if they are not stored as float32
 
-    def __cinit__(self, Vectors stored, Vectors queries, intp start, intp stop, intp k, float limit, centre):
+    def __cinit__(self, Vectors stored, Vectors queries, intp start, intp stop, intp k, float limit, bint screens):
         require(not stored.is_sparse, "the vectors must be dense")
         cdef intp query, d = stored.n_features, room = padded(d, HEAD_STEP), words = room // 4 + room // CHUNK + 1
         self.n_features, self.pair_cost = d, 8 + d / <float>12
-        if centre is None:
+        if not screens or not self.n_queries:
             self.screen_cost = 2 * self.pair_cost  # so that it never pays
             return
-        self.centre = centre
         require(self.n_queries < 1 << 26, "a screen takes fewer than 2**26 queries")
-        require(self.centre.shape[0] == d, "the centre must have a value per feature")
+        cdef float* centre = <float*>self.arena.take((2 * CENTRE_LEVELS + 1) * d * sizeof(float))
+        find_centre(self.queries, self.n_queries, CENTRE_LEVELS, centre)
         self.rounded = <Query*>self.arena.take(self.n_queries * sizeof(Query))
         self.crowd = <Query**>self.arena.take((self.n_queries + TILE_QUERIES) * sizeof(Query*))
         cdef u32* values = <u32*>self.arena.take(self.n_queries * words * sizeof(u32))
@@ -150,7 +165,7 @@ cdef class DenseScorer(Scorer):
             self.rounded[query].offsets = values + query * words + room // 4
         self.panel.values = <u32*>self.arena.take(PANEL_ROWS * room)
         self.panel.earlier = <float*>self.arena.take(TILE_QUERIES * PANEL_ROWS * sizeof(float))
-        self.panel.rows.centre, self.panel.rows.values = &self.centre[0], <u8*>self.arena.take(PANEL_ROWS * room)
+        self.panel.rows.centre, self.panel.rows.values = centre, <u8*>self.arena.take(PANEL_ROWS * room)
         self.passed = <Passed*>self.arena.take((self.n_queries + 1) * sizeof(Passed))
         self.converted = <float*>self.arena.take(PANEL_ROWS * scratch_floats(stored) * sizeof(float))
         self.patience = REVIEW_ROWS

@@ -14,7 +14,7 @@ import numpy as np
 import sdrml
 from benchmarks.data import ROOT, clustered_vectors, mnist, near_copies, write_mnist_csv
 from benchmarks.harness import Bench, Job
-from benchmarks.peers import majority_of_three
+from benchmarks.peers import majority_label
 
 LOAD = "import numpy as np, sys; A = np.loadtxt(sys.argv[1], 'B', delimiter=','); X, y = A[:, 1:], A[:, 0]; "
 SAVE = "; import joblib; joblib.dump(model, sys.argv[2])"
@@ -78,7 +78,7 @@ def race_models(bench: Bench, folder: Path) -> None:
 
     def their_accuracy(model: str) -> float:
         if model == "memory":
-            return np.mean(majority_of_three(faiss.read_index(str(theirs)), np.load(f"{theirs}.npy"), X_test) == y_test)
+            return np.mean(majority_label(faiss.read_index(str(theirs)), np.load(f"{theirs}.npy"), X_test) == y_test)
         return joblib.load(theirs).score(X_test / np.float32(255 if model == "mlp" else 1), y_test)
 
     for model, script in list(TRAIN.items())[-bench.size(4) :]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from benchmarks.suites.memory import race_queries
 from benchmarks.suites.mlp import race_training
 from sdrml import FlyHash, MemoryClassifier, NaiveBayes, Perceptron
 
+FAISS_SETTINGS = [(4, 3), (4, 20), (8, 20), (16, 20), (32, 20)]  # nprobe and votes; tried until one is as accurate
+EQUAL_ACCURACY = 0.01  # a peer that is no further behind counts as equally accurate
 MAPS = {
     "10k codes": (10_000, 1024, 32, {}),
     "slot size 7": (100_000, 4096, 7, {}),
@@ -66,8 +69,14 @@ def race_table(
     bench.race(
         f"Encode: {name}", Job(lambda: encoder.encode(X), len(X)), {"NumPy": numpy_encoder(X[:3000])}, unit="rows"
     )
-    peers = {"faiss IVF": job(lambda: faiss_classifier(X, y, X_test, threads))}
-    bench.race(f"MemoryClassifier: {name}", both(MemoryClassifier(n_threads=threads)), peers, target)
+    ours, peers = MemoryClassifier(n_threads=threads), {}
+    floor = ours.fit(X, y).score(X_test, y_test) - EQUAL_ACCURACY
+    for nprobe, k in FAISS_SETTINGS:
+        classify = partial(faiss_classifier, X, y, X_test, threads, nprobe, k)
+        peers[f"faiss IVF, nprobe {nprobe}, {k} votes"] = job(classify)
+        if np.mean(classify() == y_test) >= floor:
+            break
+    bench.race(f"MemoryClassifier: {name}", both(ours), peers, target, None, tolerance=EQUAL_ACCURACY)
     bench.race(
         f"NaiveBayes: {name}", both(NaiveBayes(n_threads=threads)), {"BernoulliNB": both(BernoulliNB(alpha=0.01))}
     )

@@ -24,7 +24,6 @@ HASHED_FROM = 65536
 SPARSE_SHARE = 1 / 4  # of a row's values; a sparse row takes twice the bytes per value
 SPARSE_VALUE_COST = 4 * costs.CONVERT_VALUE  # of a stored value in a screen, with the queries that share its column
 SCREEN_QUERIES = 8  # with fewer, rounding the rows to bytes costs more than it saves
-CENTRE_ROWS = 31
 
 
 class NoDirection(ValueError):
@@ -138,13 +137,7 @@ class DenseStore(Store):
         return (16 + self.n_features) * costs.MULTIPLY_ADD_BYTES
 
     def scorer(self, queries: Self, start: int, stop: int, k: int, limit: float) -> Scorer:
-        centre = queries.centre(start, stop) if stop - start >= SCREEN_QUERIES else None
-        return DenseScorer(self.kernel, queries.kernel, start, stop, k, limit, centre)
-
-    def centre(self, start: int, stop: int) -> np.ndarray:
-        """The median of a few of these rows, which no outlier can move far."""
-        sample = self.take(np.arange(start, stop, (stop - start) // CENTRE_ROWS + 1, dtype=np.int32)).as_matrix()
-        return np.asarray(np.sort(sample, axis=0)[len(sample) // 2])
+        return DenseScorer(self.kernel, queries.kernel, start, stop, k, limit, stop - start >= SCREEN_QUERIES)
 
     def state(self) -> dict[str, Any]:
         return {"n_features": self.n_features, "pages": self.rows.state()}
