@@ -4,6 +4,7 @@ Each suite runs in a process of its own. A full run rewrites its tables in the m
 --quick only checks that the scripts work, and writes under build/.
 """
 
+import compileall
 import importlib
 import json
 import os
@@ -65,6 +66,7 @@ def main(arguments: list[str]) -> None:
         importlib.import_module(f"benchmarks.suites.{names[0]}").run(bench)
         (folder / f"{names[0]}.json").write_text(json.dumps(asdict(bench)))
         return
+    compileall.compile_dir(ROOT / "sdrml", quiet=1)  # as pip has done for the peers, but not for an editable install
     for name in names:
         print(f"== {name}", flush=True)
         command = [sys.executable, "-m", "benchmarks", "--here", name, *["--quick"] * quick]
