@@ -42,6 +42,8 @@ SUITES = [
     "shapes",
     "avx2",
     "calls",
+    "sizes",
+    "sizes_commands",
 ]
 
 

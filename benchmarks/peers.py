@@ -89,6 +89,27 @@ def inverted_file(X: np.ndarray, n_rescored: int) -> Any:
     return index
 
 
+def faiss_drops(index: Any, batch: np.ndarray, threshold: float) -> np.ndarray:
+    """Drop the rows that match a held one, or whose nearest in the batch is earlier and matches. Add the others."""
+    import faiss
+
+    dropped = index.search(batch, 1)[0][:, 0] >= threshold
+    if len(batch) > 1:
+        cosines, rows = faiss.knn(batch, batch, 2, faiss.METRIC_INNER_PRODUCT)  # the first is the row itself
+        dropped |= (cosines[:, 1] >= threshold) & (rows[:, 1] < np.arange(len(batch)))
+    index.add(batch[~dropped])
+    return dropped
+
+
+def faiss_deduplicated(X: np.ndarray, threshold: float, nprobe: int, n_rescored: int) -> tuple[np.ndarray, Any]:
+    """A mask of the rows to drop, found in batches of 1,000, and the inverted file of the others."""
+    import faiss
+
+    index = inverted_file(X, n_rescored)
+    faiss.extract_index_ivf(index).nprobe = nprobe
+    return np.hstack([faiss_drops(index, X[row : row + 1000], threshold) for row in range(0, len(X), 1000)]), index
+
+
 def faiss_bytes(index: Any) -> int:
     import faiss
 

@@ -2,7 +2,10 @@
    the cache lines which sdrml touches. Codes have LEN ascending bits out of SIZE. */
 #include <stdint.h>
 
-enum { SIZE = 1000, LEN = 10, ROW_BYTES = 128, LINE_BYTES = 64 };
+#ifndef SIZE
+enum { SIZE = 1000, LEN = 10 };
+#endif
+enum { ROW_BYTES = 128, LINE_BYTES = 64 };
 
 static inline void set_bit(uint8_t *table, uint64_t bit) { table[bit / 8] |= 1 << bit % 8; }
 static inline int test_bit(const uint8_t *table, uint64_t bit) { return table[bit / 8] >> bit % 8 & 1; }

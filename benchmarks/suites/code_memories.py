@@ -24,7 +24,7 @@ def exact_share(expected: np.ndarray) -> Callable[[np.ndarray], float]:
 
 def plain_query(loops: Loops, name: str, table: np.ndarray, n: int, cues: list[np.ndarray], answers: np.ndarray) -> Job:
     def query() -> np.ndarray:
-        loops(name, table, n, *cues, out := np.empty((n, LEN), np.int32))
+        loops(name, table, n, *cues, out := np.empty_like(answers[:n]))
         return out
 
     return Job(query, n, exact_share(answers))
