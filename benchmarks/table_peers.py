@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def with_weekday(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(day=pd.to_datetime(table["day"]).dt.dayofweek)
+    return table.assign(day=pd.to_datetime(table["day"]).dt.day_of_week)
 
 
 def with_category(table: pd.DataFrame) -> pd.DataFrame:

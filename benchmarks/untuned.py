@@ -1,6 +1,5 @@
-"""Sizes and inputs that no default was chosen on. Each maker has a seed of its own, so a part can be run alone."""
+"""The sizes and inputs of the suites `sizes` and `sizes_commands`. No default was chosen on these."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from benchmarks.harness import Bench, Job
 from benchmarks.suites.text import made_up_texts
 from benchmarks.suites.text_scale import joined, with_near_copies
 
-QUICK_SIZE, ONCE_SECONDS = 1000, 0.3
+QUICK_SIZE, ONCE_SECONDS = 1000, 0.5
 CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопщрстувшжыз")
 COPY_COSINE, ROWS_PER_COPY = 0.91, 10
 NPROBE = 4  # with which faiss finds nearly all of those copies
@@ -22,20 +21,19 @@ N_SHOPS = 30
 
 
 class BriefBench(Bench):
-    """For the large sizes, where repeating every job would take too long."""
+    """Adds to the results of another bench, but times long jobs only once, since there are many."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench.quick, bench.races, bench.figures)
 
     def time(self, job: Job) -> dict[str, Any]:
         once = Bench(quick=True).time(job)
-        return once if once["seconds"] * job.n > ONCE_SECONDS else super().time(job)
+        return once if self.quick or once["seconds"] * job.n > ONCE_SECONDS else super().time(job)
 
 
-def sizes(bench: Bench, usual: int, largest: int | None = None) -> Iterator[tuple[Bench, int]]:
-    """A tenth of the usual size and ten times it, or `largest`, each with a bench that adds to the same results."""
-    if bench.quick:
-        yield bench, QUICK_SIZE
-    else:
-        yield bench, usual // 10
-        yield BriefBench(False, bench.races, bench.figures), largest or usual * 10
+def sizes(bench: Bench, usual: int, largest: int | None = None) -> list[int]:
+    """A tenth of the usual size, and ten times it or else `largest`."""
+    return [QUICK_SIZE] if bench.quick else [usual // 10, largest or usual * 10]
 
 
 def network_epochs(n_rows: int) -> int:
@@ -91,5 +89,5 @@ def mixed_table(n_rows: int, seed: int) -> pd.DataFrame:
     table = pd.DataFrame(np.where(rng.random(X.shape) < 0.02, np.nan, X.round(4)), columns=list("abcd"))
     table["shop"] = pd.Series([f"shop {number}" for number in range(N_SHOPS)]).take(shops).array
     table["day"] = pd.to_datetime(rng.integers(18_000, 20_000, n_rows), unit="D")
-    table["target"] = (y + 0.2 * np.sin(shops) + 0.2 * (table["day"].dt.dayofweek >= 5)).round(4)
+    table["target"] = (y + 0.2 * np.sin(shops) + 0.2 * (table["day"].dt.day_of_week >= 5)).round(4)
     return table

@@ -21,6 +21,7 @@ from benchmarks.suites.commands import python
 from benchmarks.suites.vectors import RESCORED, THRESHOLD
 from benchmarks.untuned import (
     NPROBE,
+    BriefBench,
     mixed_table,
     mixed_texts,
     network_epochs,
@@ -31,7 +32,7 @@ from benchmarks.untuned import (
 )
 from sdrml.datasets import read_samples
 
-MOST_PEER_TEXTS, MOST_PEER_HOSTS, ROWS_PER_HOST = 200_000, 30, 10_000
+MOST_PEER_TEXTS, MOST_PEER_HOSTS, ROWS_PER_HOST = 100_000, 20, 10_000
 # The script holds the peer's source, since importing it would also import sdrml.
 DEDUP_VECTORS = f"""
 import sys, numpy as np
@@ -166,7 +167,9 @@ def race_model(bench: Bench, folder: Path, n: int, model: str) -> None:
     def their_r2(_: Any) -> float:
         return r2(joblib.load(theirs).predict(pd.read_csv(few).drop(columns="target")))
 
-    own = process(n, our_r2, "-m", "sdrml", "train", model, train, "--label", "target", *options, "-o", ours)
+    own = process(
+        n, our_r2, "-m", "sdrml", "train", model, train, "--label", "target", "--regression", *options, "-o", ours
+    )
     script = process(n, their_r2, "-c", TRAIN.format(pipeline), train, theirs)
     bench.race(f"`sdrml train {model}` on {n:,} rows", own, {f"a script around {name}": script}, unit="rows")
     own = process(n, lambda lines: r2(lines[1:]), "-m", "sdrml", "predict", ours, test)
@@ -175,19 +178,20 @@ def race_model(bench: Bench, folder: Path, n: int, model: str) -> None:
 
 
 def run(bench: Bench) -> None:
+    bench = BriefBench(bench)
     pa.set_cpu_count(THREADS)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for sized, n in sizes(bench, 500_000):
-            race_readers(sized, folder, n, mixed_texts(5000, bench.quick))
-        for sized, n in sizes(bench, 64_000):
-            race_text_dedup(sized, folder, mixed_texts(n, bench.quick))
+        for n in sizes(bench, 500_000):
+            race_readers(bench, folder, n, mixed_texts(5000, bench.quick))
+        for n in sizes(bench, 64_000):
+            race_text_dedup(bench, folder, mixed_texts(n, bench.quick))
         if bench.quick:  # each of the other commands would add seconds of start-up
             return
-        for sized, n in sizes(bench, 100_000, largest=300_000):
-            race_vector_dedup(sized, folder, n)
-        for sized, n in sizes(bench, 1_000_000):
-            race_detect(sized, folder, n)
-        for sized, n in sizes(bench, 50_000):
-            race_model(sized, folder, n, "sdr")
-            race_model(sized, folder, n, "mlp")
+        for n in sizes(bench, 100_000, largest=300_000):
+            race_vector_dedup(bench, folder, n)
+        for n in sizes(bench, 1_000_000):
+            race_detect(bench, folder, n)
+        for n in sizes(bench, 50_000):
+            race_model(bench, folder, n, "sdr")
+            race_model(bench, folder, n, "mlp")

@@ -83,13 +83,13 @@ def race_sequence(bench: Bench, learned: str, unseen: str) -> None:
 
 def run(bench: Bench) -> None:
     rng = np.random.default_rng(35)
-    for (sized, n), sdr_size in zip(sizes(bench, 400_000), (512, 2000), strict=False):
+    for n, sdr_size in zip(sizes(bench, 400_000), (512, 2000), strict=False):
         pairs = [random_codes(n, sdr_size, SDR_LEN, rng) for _ in "xy"]
-        race_code_memory(sized, DyadicMemory(sdr_size, n_threads=1), pairs, sdr_size)
-    for (sized, n), sdr_size in zip(sizes(bench, 500_000), (400, 1600), strict=False):
+        race_code_memory(bench, DyadicMemory(sdr_size, n_threads=1), pairs, sdr_size)
+    for n, sdr_size in zip(sizes(bench, 500_000), (400, 1600), strict=False):
         triples = [random_codes(n, sdr_size, SDR_LEN, rng) for _ in "xyz"]
-        race_code_memory(sized, TriadicMemory(sdr_size, n_threads=1), triples, sdr_size)
+        race_code_memory(bench, TriadicMemory(sdr_size, n_threads=1), triples, sdr_size)
     texts = made_up_texts(200) if bench.quick else corpora.texts("glosses")
     text = " ".join(texts[i] for i in rng.permutation(len(texts)).tolist())
-    for sized, n in sizes(bench, 360_000):
-        race_sequence(sized, text[:n], text[-10_000:])
+    for n in sizes(bench, 360_000):
+        race_sequence(bench, text[:n], text[-10_000:])

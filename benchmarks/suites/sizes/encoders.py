@@ -18,7 +18,7 @@ from benchmarks.suites.toolbox import pandas_dates, ring_runs
 from benchmarks.untuned import sizes
 
 N_CATEGORIES, N_CHECKED, MOST_PEER_ROWS, MOST_PEER_TEXTS = 5000, 50_000, 200_000, 20_000
-TEXT_BITS = 65536
+USUAL_ROWS, TEXT_BITS = 1_000_000, 65536
 
 
 def events(n_rows: int) -> pd.DataFrame:
@@ -60,7 +60,8 @@ def race_columns(bench: Bench, table: pd.DataFrame) -> None:
         def agreement(codes: np.ndarray) -> float:
             return float((codes[:N_CHECKED] == expected).all(axis=1).mean())
 
-        ours, theirs = Job(lambda: encoder.encode(rows), n, agreement), Job(lambda: peer(rows), n, agreement)
+        part = rows[:USUAL_ROWS]
+        ours, theirs = Job(lambda: encoder.encode(rows), n, agreement), Job(lambda: peer(part), len(part), agreement)
         bench.race(f"{type(encoder).__name__}: encode {n:,}", ours, {"pandas and NumPy": theirs}, unit="rows")
 
     race(numbers, table[["price"]], prices)
@@ -106,17 +107,17 @@ def race_texts(bench: Bench, texts: list[str], labels: np.ndarray, n: int) -> No
 
 
 def run(bench: Bench) -> None:
-    for sized, n in sizes(bench, 1_000_000):
+    for n in sizes(bench, USUAL_ROWS):
         table = events(n)
-        race_columns(sized, table)
-        race_transformers(sized, table)
+        race_columns(bench, table)
+        race_transformers(bench, table)
 
     parts = [made_up_texts(2000)] * 2 if bench.quick else list(map(corpora.texts, corpora.CORPORA))
     labels = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     order, in_order = np.random.default_rng(37).permutation(len(labels)), [text for part in parts for text in part]
     texts = [in_order[i] for i in order.tolist()]
-    for sized, n in sizes(bench, 64_000, largest=420_000):
-        race_texts(sized, texts, labels[order], n)
+    for n in sizes(bench, 64_000, largest=420_000):
+        race_texts(bench, texts, labels[order], n)
     calls = [[text] for text in texts[:300]]
     peers = {"HashingVectorizer": each(HashingVectorizer(n_features=TEXT_BITS, binary=True).transform, calls)}
     ours = each(sdrml.TextEncoder(TEXT_BITS, n_threads=1).transform, calls)

@@ -119,11 +119,11 @@ def race_detector(bench: Bench, n_rows: int, n_metrics: int, one_per_call: bool 
 
 
 def run(bench: Bench) -> None:
-    for sized, n in sizes(bench, 50_000):
-        race_regressors(sized, n)
-        race_pipelines(sized, n)
+    for n in sizes(bench, 50_000):
+        race_regressors(bench, n)
+        race_pipelines(bench, n)
     race_streams(bench, bench.size(5000, 300))
-    for sized, n in sizes(bench, 2_000_000):
-        race_detector(sized, max(n, ROWS_PER_SPIKE), 1)
+    for n in sizes(bench, 2_000_000):
+        race_detector(bench, max(n, ROWS_PER_SPIKE), 1)
     race_detector(bench, bench.size(MOST_STREAMED, ROWS_PER_SPIKE), 3, one_per_call=True)
     race_detector(bench, bench.size(10_000, ROWS_PER_SPIKE), bench.size(80, 8))

@@ -100,6 +100,6 @@ def race_searches(bench: Bench, n: int, memory: VectorMemory, index: Any, querie
 
 def run(bench: Bench) -> None:
     faiss.omp_set_num_threads(THREADS)
-    for sized, n in sizes(bench, 64_000):
-        race_texts(sized, n, mixed_texts(n + N_SPARE, bench.quick))
-        race_vectors(sized, n)
+    for n in sizes(bench, 64_000):
+        race_texts(bench, n, mixed_texts(n + N_SPARE, bench.quick))
+        race_vectors(bench, n)
