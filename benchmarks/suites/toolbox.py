@@ -78,10 +78,7 @@ def next_character(bench: Bench) -> None:
     bench.figure("Bytes per character learned", f"{memory.nbytes / n_train:.0f}")
 
 
-def regression(bench: Bench) -> None:
-    n = bench.size(50_000)
-    X, y = make_friedman1(n + n // 5, n_features=5, noise=1, random_state=2718)
-    X, y, X_test, y_test = X[:n], y[:n], X[n:], y[n:]
+def hoeffding_tree(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, y_test: np.ndarray) -> Job:
     records, test_records = ([dict(enumerate(row)) for row in rows.tolist()] for rows in (X, X_test))
 
     def grow_tree() -> Any:
@@ -90,11 +87,19 @@ def regression(bench: Bench) -> None:
             tree.learn_one(record, target)
         return tree
 
+    return Job(grow_tree, len(X), lambda tree: r2_score(y_test, list(map(tree.predict_one, test_records))))
+
+
+def regression(bench: Bench) -> None:
+    n = bench.size(50_000)
+    X, y = make_friedman1(n + n // 5, n_features=5, noise=1, random_state=2718)
+    X, y, X_test, y_test = X[:n], y[:n], X[n:], y[n:]
+
     def score(model: Any) -> float:
         return float(model.score(X_test, y_test))
 
     ours = Job(lambda: sdrml.SDRRegressor(n_threads=1).fit(X, y), n, score)
-    river = Job(grow_tree, n, lambda tree: r2_score(y_test, list(map(tree.predict_one, test_records))))
+    river = hoeffding_tree(X, y, X_test, y_test)
     race = bench.race("Friedman 1, one pass (R2)", ours, {"river's Hoeffding tree": river}, 30, unit="rows")
     bench.at_least("Friedman 1, R2 of fit", race["ours"]["quality"], 0.95, ".4f")
     bench.at_least("Friedman 1, R2 of partial_fit", score(sdrml.SDRRegressor().partial_fit(X, y)), 0.95, ".4f")

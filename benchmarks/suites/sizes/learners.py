@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from lightgbm import LGBMRegressor
-from river.tree import HoeffdingTreeRegressor
 from sklearn.datasets import make_friedman2
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
@@ -14,6 +13,7 @@ from sklearn.preprocessing import scale
 import sdrml
 from benchmarks.harness import THREADS, Bench, Job, each
 from benchmarks.suites.anomalies import PEER
+from benchmarks.suites.toolbox import hoeffding_tree
 from benchmarks.table_peers import half_space_scores, network_pipeline, their_network, trees_pipeline
 from benchmarks.untuned import ROWS_PER_SPIKE, mixed_table, network_epochs, share_of_spikes, sizes, spiky_metrics
 
@@ -69,17 +69,7 @@ def stream_job(make: Callable[[], Any], data: list[np.ndarray]) -> Job:
 
 def race_streams(bench: Bench, n: int) -> None:
     """Learn one row per call, from the start. The networks get a tenth of the rows."""
-    X, y, X_test, y_test = data = friedman2(n)
-    records, test_records = ([dict(enumerate(row)) for row in rows.tolist()] for rows in (X, X_test))
-
-    def grow_tree() -> Any:
-        tree = HoeffdingTreeRegressor()
-        for record, target in zip(records, y.tolist(), strict=True):
-            tree.learn_one(record, target)
-        return tree
-
-    river = Job(grow_tree, n, lambda tree: r2_score(y_test, list(map(tree.predict_one, test_records))))
-    ours = stream_job(sdrml.SDRRegressor, data)
+    ours, river = stream_job(sdrml.SDRRegressor, friedman2(n)), hoeffding_tree(*friedman2(n))
     bench.race(f"SDRRegressor: learn {n:,}, one per call", ours, {"river's Hoeffding tree": river}, unit="rows")
     ours, peer = stream_job(sdrml.MLPRegressor, friedman2(n // 10)), stream_job(their_network, friedman2(n // 10, True))
     bench.race(f"MLPRegressor: learn {n // 10:,}, one per call", ours, {"scikit-learn": peer}, unit="rows")
