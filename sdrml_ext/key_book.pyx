@@ -118,21 +118,25 @@ cdef class KeyBook:
             self.take_out(key, vacated)
         return self.still_vacant(vacated)
 
-    def name(self, const i64[::1] ends, const i32[::1] rows, const float[::1] similarities, intp k):
+    def name(self, const i32[::1] rows, const float[::1] similarities, intp k, intp n_queries, ends=None):
         """Turn each query's rows into at most k keys, twins oldest first. Returns (ends, keys, similarities).
 
-        Query i has rows[ends[i]:ends[i + 1]], in which -1 is padding.
+        Query i has rows[ends[i]:ends[i + 1]], in which -1 is padding. With no `ends`, all have equally many.
         """
-        cdef intp query, i, n_own
+        cdef const i64[::1] row_ends = ends
+        cdef intp query, i, n_own, first, stop, width = rows.shape[0] // max(n_queries, 1)
         cdef i32 slot
         cdef list keys = [], sources = []
-        require(ends.shape[0] > 0 and rows.shape[0] == similarities.shape[0], "each row needs one similarity")
-        key_ends_array = np.zeros(ends.shape[0], np.int64)
+        require(rows.shape[0] == similarities.shape[0], "each row needs one similarity")
+        require(n_queries >= 0 and (ends is None or row_ends.shape[0] == n_queries + 1), "each query needs an end")
+        key_ends_array = np.zeros(n_queries + 1, np.int64)
         cdef i64[::1] key_ends = key_ends_array
-        for query in range(ends.shape[0] - 1):
-            require(0 <= ends[query] and ends[query + 1] <= rows.shape[0], "a query's rows must exist")
+        for query in range(n_queries):
+            first = query * width if ends is None else row_ends[query]
+            stop = first + width if ends is None else row_ends[query + 1]
+            require(0 <= first and stop <= rows.shape[0], "a query's rows must exist")
             n_own = 0
-            for i in range(ends[query], ends[query + 1]):
+            for i in range(first, stop):
                 slot = self.oldest_of_row[rows[i]] if 0 <= rows[i] < self.oldest_of_row.shape[0] else NO_SLOT
                 while slot != NO_SLOT and n_own < k:
                     keys.append(self.key_of[slot])

@@ -32,5 +32,5 @@ cdef class Scorer:
 
     cdef void settle(self, const Crowd* crowd, intp n_held, float saving) noexcept nogil
     cdef void compare(self, intp query, intp first_row, const u32* candidates) noexcept nogil
-    cdef intp likely_nearest(self, Terms vector, intp n) noexcept nogil
+    cdef intp narrow(self, Nearest* nearest, Terms vector, intp n) noexcept nogil
     cdef void screen(self, const Crowd* crowd) noexcept nogil

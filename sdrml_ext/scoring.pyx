@@ -10,14 +10,14 @@ from sdrml_ext.bitmaps cimport BLOCK_ROWS, BLOCK_WORDS, count_rows, list_rows, s
 from sdrml_ext.nearest cimport offer, write_nearest
 from sdrml_ext.sieve cimport Sieve
 from sdrml_ext.simd cimport LANES, i64, require, u64
-from sdrml_ext.vectors cimport check_comparable, dense_distance, distance, fetch, read, scratch_floats
+from sdrml_ext.vectors cimport STRETCH, check_comparable, dense_distance, distance, fetch, read, scratch_floats
 
 import numpy as np
 
 cdef enum:
     AHEAD = 4  # rows between a prefetch and its use
     FETCHED_BYTES = 512  # of a row; a distance is often given up within these
-    GUESS_HEAD = 32
+    FEWEST_NARROWED = 8  # rows; fewer are compared at once
 
 
 cdef class Scorer:
@@ -123,8 +123,9 @@ cdef class Scorer:
         cdef Nearest* nearest = self.nearest + query
         cdef Terms vector = self.queries[query]
         cdef intp i, n = list_rows(candidates, first_row, self.listed)
-        if nearest.limit == INFINITY and nearest.k == 1 and not vector.positions and vector.n >= 4 * GUESS_HEAD:
-            nearest.limit = distance(vector, read(self.stored, self.likely_nearest(vector, n), self.scratch), INFINITY)
+        cdef bint seeks_near_copies = nearest.k == 1 or (nearest.n < nearest.k and nearest.limit < INFINITY)
+        if seeks_near_copies and n >= FEWEST_NARROWED and not vector.positions and vector.n >= 2 * STRETCH:
+            n = self.narrow(nearest, vector, n)
         for i in range(min(n, <intp>AHEAD)):
             fetch(self.stored, self.listed[i], FETCHED_BYTES)
         for i in range(n):
@@ -133,16 +134,27 @@ cdef class Scorer:
             offer(nearest, distance(vector, read(self.stored, self.listed[i], self.scratch), nearest.limit),
                   self.listed[i])
 
-    cdef intp likely_nearest(self, Terms vector, intp n) noexcept nogil:
-        """The listed row whose first few values are nearest. A near copy's source is, and it sets a tight limit."""
-        cdef intp i, best = 0
-        cdef float head, least = INFINITY
+    cdef intp narrow(self, Nearest* nearest, Terms vector, intp n) noexcept nogil:
+        """Drop the listed rows whose first STRETCH values are already too far, and count the rest.
+
+        If only one row is wanted, that with the nearest start sets the limit, since a near copy's source has it.
+        """
+        cdef float starts[BLOCK_ROWS]
+        cdef float least = INFINITY
+        cdef intp i, best = 0, n_left = 0
         for i in range(n):
-            head = dense_distance(vector.values, read(self.stored, self.listed[i], self.scratch).values, GUESS_HEAD,
-                                  INFINITY)
-            best = i if head < least else best
-            least = min(least, head)
-        return self.listed[best]
+            fetch(self.stored, self.listed[min(i + 2 * AHEAD, n - 1)], STRETCH * self.stored.item_bytes)
+            starts[i] = dense_distance(vector.values, read(self.stored, self.listed[i], self.scratch).values, STRETCH,
+                                       INFINITY)
+            best = i if starts[i] < least else best
+            least = min(least, starts[i])
+        if nearest.k == 1:
+            least = distance(vector, read(self.stored, self.listed[best], self.scratch), nearest.limit)
+            nearest.limit = min(nearest.limit, least)
+        for i in range(n):
+            self.listed[n_left] = self.listed[i]  # always written, but kept only if n_left moves on
+            n_left += starts[i] <= nearest.limit
+        return n_left
 
     cdef void screen(self, const Crowd* crowd) noexcept nogil:
         """Do what `compare` would for each of the crowd's queries. Subclasses write this, and set the costs."""

@@ -4,8 +4,6 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 
 from sdrml_ext.simd cimport i64, require
 
-import numpy as np
-
 
 cdef class Texts:
     """Room for `room` texts, which the two `add` methods fill."""
@@ -18,14 +16,21 @@ cdef class Texts:
     def __len__(self):
         return self.n_texts
 
-    def sizes(self):
-        """Each text's length in bytes, as int64."""
-        result = np.empty(self.n_texts, np.int64)
-        cdef i64[::1] sizes = result
+    def n_bytes(self, intp start, intp stop):
+        """The length of the texts start..stop - 1 together."""
+        require(0 <= start <= stop <= self.n_texts, "the texts must exist")
+        cdef intp i, total = 0
+        for i in range(start, stop):
+            total += self.texts[i].size
+        return total
+
+    def first_longer_than(self, intp n_bytes):
+        """The position of the first such text, or -1."""
         cdef intp i
         for i in range(self.n_texts):
-            sizes[i] = self.texts[i].size
-        return result
+            if self.texts[i].size > n_bytes:
+                return i
+        return -1
 
     def add_strings(self, tuple strings not None):
         """Add the strings, up to the first item that is none."""

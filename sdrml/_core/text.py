@@ -35,14 +35,15 @@ JOINING_JAMO = range(0x1160, 0x1200)  # the Korean letters that merge with the o
 
 
 class CheckedTexts(NamedTuple):
-    """Users' texts as the kernels read them, and each one's size in bytes."""
+    """Users' texts as the kernels read them, how many there are, and their mean size in bytes."""
 
     texts: Texts
-    sizes: np.ndarray
+    n_texts: int
+    mean_size: float
 
     def cost(self, start: int, stop: int) -> float:
         """The mean time that hashing one of these texts takes."""
-        return TEXT_COST + BYTE_COST * float(self.sizes[start:stop].sum()) / max(stop - start, 1)
+        return TEXT_COST + BYTE_COST * self.texts.n_bytes(start, stop) / max(stop - start, 1)
 
     def ngram_hashes(self, start: int, stop: int, ngram: int) -> tuple[np.ndarray, np.ndarray]:
         """The uint64 hashes of some texts' n-grams, end to end and with repeats, and how many each text has."""
@@ -63,11 +64,10 @@ def as_texts(X: Any) -> CheckedTexts:
         raise ValueError(f"X has shape {X.shape}, but it must be one column of strings, such as frame['text']")
     column = _arrow_strings(X)
     texts = _from_strings(tuple(X)) if column is None else _from_arrow(column)
-    sizes = texts.sizes()
-    if len(sizes) and sizes.max() > MAX_TEXT_BYTES:
-        fault = f"has {sizes.max():,} bytes; the limit for one text is {format_bytes(MAX_TEXT_BYTES)}"
-        raise RowError("X", sizes.argmax(), fault)
-    return CheckedTexts(texts, sizes)
+    if (row := texts.first_longer_than(MAX_TEXT_BYTES)) >= 0:
+        fault = f"has {texts.n_bytes(row, row + 1):,} bytes; the limit for one text is {format_bytes(MAX_TEXT_BYTES)}"
+        raise RowError("X", row, fault)
+    return CheckedTexts(texts, len(texts), texts.n_bytes(0, len(texts)) / max(len(texts), 1))
 
 
 def words_of(text: str) -> list[str]:

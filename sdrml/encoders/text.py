@@ -110,7 +110,7 @@ class TextEncoder(Encoder):
         (2, 10)
         """
         texts = self._checked(X)
-        codes = np.empty((len(texts.sizes), self.sdr_len), np.int32)
+        codes = np.empty((texts.n_texts, self.sdr_len), np.int32)
 
         def write(start: int, stop: int) -> None:
             write_codes(*texts.ngram_hashes(start, stop, self.ngram), self.sdr_size, codes[start:stop])

@@ -6,7 +6,7 @@ import numpy as np
 
 from sdrml._core.threads import uninterrupted
 from sdrml.memory.matches import Neighbours
-from sdrml.neighbours.index import Batch, Found, Index, all_matches
+from sdrml.neighbours.index import Batch, Index, all_matches
 from sdrml.neighbours.keys import Key, as_keys
 from sdrml.neighbours.pages import first_rows
 from sdrml.storage.state import State
@@ -79,15 +79,17 @@ class Holdings:
 
     def search(self, queries: Batch, k: int | None, least: float, recall: float, n_threads: int | None) -> Neighbours:
         """For each query up to k keys, or with None all, whose items have a similarity of at least `least`."""
+        if k is not None:
+            rows, similarities = self.index.search(
+                self.rows.held, queries, min(k, self.rows.n_held) or 1, least, recall, n_threads
+            )
+            return Neighbours(*self.keys.name(rows.ravel(), similarities.ravel(), k, len(rows)))
 
         def best_rows(batch: Batch, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             return self.index.search(self.rows.held, batch, n_rows, least, recall, n_threads)
 
-        if k is None:
-            found = all_matches(best_rows, queries, self.rows.n_held)
-        else:
-            found = Found.from_padded(*best_rows(queries, min(k, self.rows.n_held) or 1))
-        return Neighbours(*self.keys.name(*found, k or UNLIMITED))
+        found = all_matches(best_rows, queries, self.rows.n_held)
+        return Neighbours(*self.keys.name(found.rows, found.similarities, UNLIMITED, len(queries), found.ends))
 
     def _rows_for(self, batch: Batch, fingerprints: np.ndarray, n_threads: int | None) -> np.ndarray:
         """Each item's row: that of an equal item, or else a free one to which it is copied."""

@@ -111,15 +111,11 @@ class Index(ABC):
 
 
 class Found(NamedTuple):
-    """Query i has rows[ends[i]:ends[i + 1]], best first. A row of -1 is padding."""
+    """Query i has rows[ends[i]:ends[i + 1]], best first."""
 
     ends: np.ndarray
     rows: np.ndarray
     similarities: np.ndarray
-
-    @classmethod
-    def from_padded(cls, rows: np.ndarray, similarities: np.ndarray) -> Self:
-        return cls(np.arange(0, rows.size + 1, rows.shape[1], dtype=np.int64), rows.ravel(), similarities.ravel())
 
     @property
     def queries(self) -> np.ndarray:

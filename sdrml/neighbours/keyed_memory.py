@@ -215,6 +215,9 @@ class KeyedMemory(Persistent):
         if holdings is None or not n_items:
             self._check_values(items)
             return Neighbours(np.zeros(n_items + 1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))
+        if n_items == 1:
+            query = holdings.index.read(items, 0, 1, self.n_threads)
+            return holdings.search(query, k, least, self._recall, self.n_threads)
         step = min(self._batch_size(items), RESULT_CELLS // min(k or 1, holdings.rows.n_held + 1) + 1)
         batches = self._batches(holdings.index, items, n_items, step)
         return Neighbours.concatenate([holdings.search(b, k, least, self._recall, self.n_threads) for _, b in batches])
@@ -252,8 +255,10 @@ class KeyedMemory(Persistent):
         """
         least = self._check_similarity(self.DUPLICATE_SIMILARITY if min_similarity is None else min_similarity)
         keys, items = self._check_pairs(keys, X)
-        self._check_values(items)
         holdings = self._holdings_with_room(items, len(keys))
+        if len(keys) == 1 and keys[0] not in holdings.keys and holdings is self._holdings:
+            return self._deduplicate_one(holdings, keys, items, least)
+        self._check_values(items)
         call = Deduplication(holdings, keys, items, least, self._recall, self.n_threads)
         if keys:
             self._adopt(holdings, X)
@@ -324,6 +329,14 @@ class KeyedMemory(Persistent):
         if self._holdings is None or not len(self._holdings.keys):
             return 1.0
         return measured_recall(self._holdings, least, self._recall, self._seed, self.n_threads)
+
+    def _deduplicate_one(self, holdings: Holdings, keys: list[Key], items: Any, least: float) -> Duplicates:
+        """One item under a new key needs none of the work that keeps a batch in order."""
+        item = holdings.index.read(items, 0, 1, self.n_threads)
+        match = holdings.search(item, 1, least, self._recall, self.n_threads)
+        result, is_new = Duplicates(match.offsets, match.keys, match.similarities), not len(match.keys)
+        result.evicted = holdings.store(keys, item, self._capacity or UNLIMITED, self.n_threads) if is_new else []
+        return result
 
     def _check_similarity(self, min_similarity: float) -> float:
         return check_real("min_similarity", min_similarity, self.LOWEST_SIMILARITY, 1)

@@ -14,7 +14,7 @@ MIN_KEY, MAX_KEY = -(2**63), 2**64 - 1
 
 def as_keys(keys: Any) -> list[Key]:
     """Check one key or many: strings, or whole numbers that fit 64 bits, signed or not."""
-    if type(keys) is int and MIN_KEY <= keys <= MAX_KEY:
+    if (type(keys) is int and MIN_KEY <= keys <= MAX_KEY) or (type(keys) is str and len(keys) <= MAX_KEY_LENGTH):
         return [keys]
     if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
         keys = [keys]

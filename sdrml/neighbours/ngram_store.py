@@ -1,5 +1,6 @@
 """The sets of n-gram hashes of texts, in numbered rows. A batch of texts is a small store too."""
 
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ class NgramStore(RowStore):
         """A row for each text of the parts, whose hashes may repeat and come in any order. They are overwritten."""
         counts = [part_counts for _, part_counts in parts]
         rows = RaggedRows.with_lengths(SUMMARY_WORDS + 2 * np.concatenate(counts))
-        starts = np.cumsum([0, *map(len, counts)]).tolist()
+        starts = [0, *accumulate(map(len, counts))]
 
         def write(first: int, last: int) -> None:
             for part in range(first, last):

@@ -4,6 +4,7 @@ Two texts of similarity s agree in each band with a chance of s ** 3, whatever e
 many bands as its threshold and recall call for, and scans if there are too few. Every candidate is compared exactly.
 """
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -154,6 +155,7 @@ class TextIndex(Index):
         map_chunks(enter, BANDS, len(rows) * costs.WRITE_CELL, n_threads)
 
 
+@functools.lru_cache
 def bands_needed(least: float, recall: float) -> int:
     """How many bands find a match of this similarity with this chance; 0 if all of them together do not."""
     miss_per_band = 1 - least**HASHES_PER_BAND
@@ -168,7 +170,8 @@ class _Search:
 
     def __init__(self, store: NgramStore, held: np.ndarray, queries: NgramStore, k: int, n_threads: int | None) -> None:
         self.store, self.held, self.queries, self.k, self.n_threads = store, held, queries, k, n_threads
-        self.result = np.full((len(queries), k), -1, np.int32), np.zeros((len(queries), k), np.float32)
+        self.result = np.empty((len(queries), k), np.int32), np.zeros((len(queries), k), np.float32)
+        self.result[0].fill(-1)
         self.scan_cost = store.nbytes * SCAN_BYTE_COST
         self.filing_cost = queries.nbytes / max(len(queries), 1) * FILE_BYTE_COST  # per query
 

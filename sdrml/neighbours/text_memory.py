@@ -94,18 +94,14 @@ class TextMemory(KeyedMemory):
 
     def _check_items(self, X: Any) -> tuple[CheckedTexts, int]:
         items = as_texts(X)
-        return items, len(items.sizes)
+        return items, items.n_texts
 
     def _check_values(self, items: CheckedTexts) -> None:
         """Every string can be read."""
 
     def _check_room(self, index: Index, items: CheckedTexts, n_more: int) -> None:
-        item_bytes = ITEM_BYTES + HASH_BYTES_PER_BYTE * _mean_size(items)
+        item_bytes = ITEM_BYTES + HASH_BYTES_PER_BYTE * items.mean_size
         check_fits("this TextMemory with the new texts", int(index.nbytes + n_more * item_bytes))
 
     def _batch_size(self, items: CheckedTexts) -> int:
-        return int(BATCH_BYTES / max(_mean_size(items), 128)) + 1
-
-
-def _mean_size(items: CheckedTexts) -> float:
-    return int(items.sizes.sum()) / max(len(items.sizes), 1)
+        return int(BATCH_BYTES / max(items.mean_size, 128)) + 1
