@@ -8,7 +8,7 @@ from sdrml_ext.simd cimport (
 from sdrml_ext.simd_search cimport halves_to_floats
 
 cdef enum:
-    STRETCH = 64  # values between looks at whether a distance is already too great
+    STRETCH = 64  # values before the first look at whether a distance is already too great; then they double
 
 
 @cython.final
@@ -65,7 +65,7 @@ cdef inline float dense_distance(const float* a, const float* b, intp n, float g
     cdef float total = 0
     cdef intp i = 0, stop, whole = n - n % (2 * LANES)
     while i < whole:
-        stop = min(i + STRETCH, whole)
+        stop = min(max(2 * i, <intp>STRETCH), whole)
         while i < stop:
             gap = vf_sub(vf_load(a + i), vf_load(b + i))
             even = vf_fma(gap, gap, even)
