@@ -36,7 +36,7 @@ fuzz: $(VENV)/with-test
 	$(BIN)/python tests/fuzz.py $(ARGS)
 
 soak: $(VENV)/with-test
-	SDRML_SMALL_CALLS=1000000 $(BIN)/python -m pytest -q tests/test_hard_use.py
+	SDRML_SOAK_ROUNDS=200000 $(BIN)/python -m pytest -q tests/test_hard_use.py tests/test_soak.py
 
 package:
 	tools/check-package $(PYTHON) $(ARGS)

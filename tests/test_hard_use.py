@@ -1,4 +1,4 @@
-"""Shared objects, child processes, Ctrl-C and many small calls."""
+"""Shared objects, child processes and Ctrl-C."""
 
 import multiprocessing
 import os
@@ -9,7 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import psutil
 import pytest
 from kinds import ESTIMATORS, KINDS, table
 from twins import as_pairs, random_codes
@@ -188,20 +187,3 @@ def test_ctrl_c_ends_a_long_fit_and_keeps_the_last_one(model, digits, request):
     with pytest.raises(KeyboardInterrupt):
         model.fit(*digits)
     np.testing.assert_array_equal(model.predict(digits[0]), before)
-
-
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
-def test_many_small_calls_do_not_grow_memory():
-    """SDRML_SMALL_CALLS sets how many; `make soak` makes a million."""
-    X, y = table(0)
-    memory, vectors, network = sdrml.SDRMap(64, 4), sdrml.VectorMemory(50), sdrml.MLPClassifier((8,)).fit(X, y)
-    sizes = []
-    for _ in range(2):
-        for i in range(int(os.environ.get("SDRML_SMALL_CALLS", 50_000)) // 10):
-            memory.store(i, [1, 2, 3 + i % 60])
-            memory.query([1, 2, 3])
-            vectors.add(str(i), X[i % 200])
-            vectors.search(X[0])
-            network.predict(X[:1])
-        sizes.append(psutil.Process().memory_info().rss)
-    assert sizes[1] - sizes[0] < 300_000

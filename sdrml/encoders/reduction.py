@@ -77,7 +77,8 @@ class Reduction:
             weights = np.zeros((X.shape[1], len(gains)))
             weights[used] = axes * gains
             if residual and len(gains) < X.shape[1]:
-                rest = rng.standard_normal(weights.shape) * (residual * gains[-1] / np.sqrt(len(gains)))
+                rest = rng.standard_normal(weights.shape)
+                rest *= residual * gains[-1] / np.sqrt(len(gains))
                 rest[used] -= axes @ (axes.T @ rest[used])
                 weights += rest
             weights /= np.sqrt(np.sum(variances * gains**2)) * unit
