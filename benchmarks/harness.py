@@ -124,7 +124,7 @@ def peak_mib(task: Callable[[], Any]) -> float:
     return max(readings) - readings[0]
 
 
-def each(task: Callable[[Any], Any], items: Any) -> Job:
-    """A job of one call per item."""
+def each(task: Callable[[Any], Any], items: Any, quality: Callable[[list[Any]], float] | None = None) -> Job:
+    """A job of one call per item. `quality` gets the list of their results."""
     items = list(items)
-    return Job(lambda: [task(item) for item in items], len(items))
+    return Job(lambda: [task(item) for item in items], len(items), quality)

@@ -1,6 +1,8 @@
 """One item per call, pipelines, small memories, metrics and optimizers. The target is to be ahead."""
 
 import warnings
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import faiss
@@ -22,9 +24,23 @@ from benchmarks.suites.memory import filled
 from sdrml import metrics, optim
 
 
+def share_right(truth: Any, answer: Callable[[Any], Any] = np.ravel) -> Callable[[list[Any]], float]:
+    """The quality of calls whose results give the first entries of `truth`, once each has gone through `answer`."""
+
+    def quality(results: list[Any]) -> float:
+        answers = np.concatenate([answer(result) for result in results])
+        return float(np.mean(answers == truth[: len(answers)]))
+
+    return quality
+
+
+def faiss_rows(result: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    return result[1][:, 0]
+
+
 def race_classifiers(bench: Bench) -> None:
     X, y, X_test, y_test = mnist(bench.size(20_000, 600))
-    floats, rows = X / np.float32(255), X_test[:200, None] / np.float32(255)
+    floats, rows = X / np.float32(255), X_test[: bench.size(100, 10), None] / np.float32(255)
     encoder, weights = sdrml.FlyHash().fit(floats), rng.standard_normal((784, 2048), np.float32)
     peer = each(lambda row: np.argpartition(row @ weights, -32), rows)
     bench.race("Encode one row", each(encoder.encode, rows), {"NumPy": peer}, unit="rows")
@@ -37,8 +53,8 @@ def race_classifiers(bench: Bench) -> None:
     ]
     for ours, theirs in pairs:
         name, ours, theirs = type(ours).__name__, ours.fit(floats, y), theirs.fit(floats, y)
-        peers = {"scikit-learn": each(theirs.predict, rows[:30])}
-        bench.race(f"{name}: predict one row", each(ours.predict, rows), peers, unit="rows")
+        own, peer = (each(model.predict, rows, share_right(y_test)) for model in (ours, theirs))
+        bench.race(f"{name}: predict one row", own, {"scikit-learn": peer}, unit="rows")
         if hasattr(theirs, "partial_fit"):
             own, peer = (each(lambda row, m=model: m.partial_fit(row, y[:1]), rows[:50]) for model in (ours, theirs))
             bench.race(f"{name}: learn one row", own, {"scikit-learn": peer}, unit="rows")
@@ -51,12 +67,13 @@ def race_classifiers(bench: Bench) -> None:
 
 
 def race_map(bench: Bench) -> None:
-    memory, _, codes, _, cues, _ = filled(bench.size(20_000), 1024, 32)
+    memory, ids, codes, rows, cues, _ = filled(bench.size(20_000), 1024, 32)
     flat, graph, packed = faiss.IndexBinaryFlat(1024), faiss.IndexBinaryHNSW(1024, 16), as_packed(codes, 1024)
     flat.add(packed)
     graph.add(packed)
-    peer = each(lambda cue: flat.search(cue, 4), as_packed(cues[:200], 1024)[:, None])
-    bench.race("SDRMap of 20,000: query one", each(memory.query, cues[:200]), {"faiss BinaryFlat": peer}, unit="cues")
+    peer = each(lambda cue: flat.search(cue, 4), as_packed(cues[:200], 1024)[:, None], share_right(rows, faiss_rows))
+    own = each(memory.query, cues[:200], share_right(ids[rows], lambda found: found.ids[:1]))
+    bench.race("SDRMap of 20,000: query one", own, {"faiss BinaryFlat": peer}, unit="cues")
     own, peer = each(lambda code: memory.store(1, code), codes[:200]), each(graph.add, packed[:200, None])
     bench.race("SDRMap of 20,000: store one", own, {"faiss BinaryHNSW16": peer}, unit="codes")
 
@@ -68,12 +85,20 @@ def race_vector_memory(bench: Bench, n: int) -> None:
     memory.add(range(len(X)), X)
     flat.add(X)
     few = queries[: 200_000 // n + 20, None]
+    unrelated = rng.standard_normal(few.shape, np.float32)
 
     def race(work: str, ours: Job, theirs: Job, unit: str = "rows") -> None:
+        ours.nbytes, theirs.nbytes = memory.nbytes, X.nbytes
         bench.race(f"{name}: {work}", ours, {"faiss Flat": theirs}, unit=unit)
 
-    race("search one", each(memory.search, queries), each(lambda row: flat.search(row, 1), few))
-    race("search 1,000", Job(lambda: memory.search(queries)), Job(lambda: flat.search(queries, 1)), "")
+    def race_search(work: str, our_batches: Any, their_batches: Any, unit: str = "rows") -> None:
+        truth = flat.search(np.vstack(our_batches), 1)[1][:, 0]
+        ours = each(memory.search, our_batches, share_right(truth, attrgetter("keys")))
+        race(work, ours, each(lambda batch: flat.search(batch, 1), their_batches, share_right(truth, faiss_rows)), unit)
+
+    race_search("search one near copy", queries, few)
+    race_search("search one that has no near copy", unrelated, unrelated)
+    race_search("search 1,000 near copies", [queries], [queries], "")
 
     def our_turn(key: int) -> None:
         memory.search(X[key], 1, 0.9)
