@@ -2,7 +2,7 @@ from sdrml_ext.arena cimport Arena
 from sdrml_ext.bitmaps cimport BLOCK_WORDS
 from sdrml_ext.linalg cimport Terms
 from sdrml_ext.nearest cimport Nearest
-from sdrml_ext.simd cimport i32, intp, u32
+from sdrml_ext.simd cimport i32, intp, u8, u32
 from sdrml_ext.vectors cimport Vectors
 
 # A block's work for a screen: the queries that have many candidates in it.
@@ -25,6 +25,7 @@ cdef class Scorer:
     cdef intp n_queries
     cdef Terms* queries
     cdef Nearest* nearest
+    cdef u8* blocks_unnarrowed  # per query: how many more go without `narrow`
     cdef float* scratch  # for reading a stored row
     cdef i32* listed  # a block's candidates
     # Rough nanoseconds: for a pair by itself; for a pair in a screen; and for a screen to take in a row.

@@ -17,6 +17,8 @@ import numpy as np
 cdef enum:
     AHEAD = 4  # rows between a prefetch and its use
     FETCHED_BYTES = 512  # of a row; a distance is often given up within these
+    MOST_FETCHED_BYTES = 4096  # the same, for a query that is near none of the rows
+    REST = 16  # blocks that go without `narrow` after it has left most rows of one
     FEWEST_NARROWED = 8  # rows; fewer are compared at once
 
 
@@ -32,6 +34,7 @@ cdef class Scorer:
         self.kept_alive = queries
         self.queries = <Terms*>self.arena.take(self.n_queries * sizeof(Terms))
         self.nearest = <Nearest*>self.arena.take(self.n_queries * sizeof(Nearest))
+        self.blocks_unnarrowed = <u8*>self.arena.take(self.n_queries)
         self.scratch = <float*>self.arena.take(scratch_floats(stored) * sizeof(float))
         self.listed = <i32*>self.arena.take((BLOCK_ROWS + LANES) * sizeof(i32))
         cdef u64* keys = <u64*>self.arena.take(self.n_queries * k * sizeof(u64))
@@ -40,6 +43,7 @@ cdef class Scorer:
         for query in range(self.n_queries):
             self.queries[query] = read(queries, start + query, converted + query * scratch_floats(queries))
             self.nearest[query] = Nearest(limit, 0, k, keys + query * k)
+            self.blocks_unnarrowed[query] = 0
 
     def search(self, const u32[::1] held, Sieve sieve):
         """Go through the rows of the bitmap `held`: all of them, or those that the sieve passes."""
@@ -123,14 +127,19 @@ cdef class Scorer:
         cdef Nearest* nearest = self.nearest + query
         cdef Terms vector = self.queries[query]
         cdef intp i, n = list_rows(candidates, first_row, self.listed)
+        cdef intp n_listed = n, n_bytes = FETCHED_BYTES
         cdef bint seeks_near_copies = nearest.k == 1 or (nearest.n < nearest.k and nearest.limit < INFINITY)
-        if seeks_near_copies and n >= FEWEST_NARROWED and not vector.positions and vector.n >= 2 * STRETCH:
+        if self.blocks_unnarrowed[query]:
+            self.blocks_unnarrowed[query] -= 1
+            n_bytes = MOST_FETCHED_BYTES
+        elif seeks_near_copies and n >= FEWEST_NARROWED and not vector.positions and vector.n >= 2 * STRETCH:
             n = self.narrow(nearest, vector, n)
+            self.blocks_unnarrowed[query] = REST if 2 * n > n_listed else 0
         for i in range(min(n, <intp>AHEAD)):
-            fetch(self.stored, self.listed[i], FETCHED_BYTES)
+            fetch(self.stored, self.listed[i], n_bytes)
         for i in range(n):
             if i + AHEAD < n:
-                fetch(self.stored, self.listed[i + AHEAD], FETCHED_BYTES)
+                fetch(self.stored, self.listed[i + AHEAD], n_bytes)
             offer(nearest, distance(vector, read(self.stored, self.listed[i], self.scratch), nearest.limit),
                   self.listed[i])
 

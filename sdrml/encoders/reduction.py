@@ -77,10 +77,10 @@ class Reduction:
             weights = np.zeros((X.shape[1], len(gains)))
             weights[used] = axes * gains
             if residual and len(gains) < X.shape[1]:
-                rest = rng.standard_normal(weights.shape)
-                rest *= residual * gains[-1] / np.sqrt(len(gains))
-                rest[used] -= axes @ (axes.T @ rest[used])
-                weights += rest
+                others = rng.standard_normal(weights.shape)
+                others *= residual * gains[-1] / np.sqrt(len(gains))
+                others[used] -= axes @ (axes.T @ others[used])
+                weights += others
             weights /= np.sqrt(np.sum(variances * gains**2)) * unit
             shift = far_offsets(mean, deviation)
             bias = -(mean if shift is None else mean - shift) @ weights
