@@ -265,12 +265,30 @@ cdef inline void list_bits(const u32* marks, intp n_words, u32* busy_words, i32*
         out[i] = -1
 
 
-def recall(const u32[:, ::1] table, Cues cues not None, i64 min_hits, i32[:, ::1] out, intp start, intp stop):
-    """For cues start..stop - 1, fill the rows of `out` with the strongest bits that are ON in `min_hits` rows."""
+cdef inline void read_counts(const u32* planes, intp n_planes, intp n_words, const i32* bits, i64* out,
+                             intp n) noexcept nogil:
+    """The count of each of these bits, and 0 for a -1."""
+    cdef intp i, plane
+    for i in range(n):
+        out[i] = 0
+        if bits[i] >= 0:
+            for plane in range(n_planes):
+                out[i] |= <i64>(planes[plane * n_words + <u32>bits[i] // WORD] >> (<u32>bits[i] % WORD) & 1) << plane
+
+
+def recall(const u32[:, ::1] table, Cues cues not None, i64 min_hits, i32[:, ::1] out, intp start, intp stop,
+           i64[:, ::1] hits=None):
+    """For cues start..stop - 1, fill the rows of `out` with the strongest bits that are ON in `min_hits` rows.
+
+    `hits`, if it is given, gets the count of each of those bits.
+    """
+    cdef bint wants_hits = hits is not None
     cdef intp cue, i, n_planes, n_rows = 0, n_coming, n_words = table.shape[1], room = cues.most_rows + GROUP
     require(0 <= start <= stop <= cues.n_cues == out.shape[0], "out must have a row per cue, from start to stop")
     require(n_words % LINE == 0, "a row must be a whole number of cache lines")
     require(min_hits > 0, "min_hits must be positive")
+    require(not wants_hits or (hits.shape[0] == out.shape[0] and hits.shape[1] == out.shape[1]),
+            "hits must have the shape of out")
     cdef Arena arena = Arena()
     cdef u32* numbers = <u32*>arena.take(room * sizeof(u32))
     cdef const vu** rows = <const vu**>arena.take(room * sizeof(vu*))
@@ -300,6 +318,8 @@ def recall(const u32[:, ::1] table, Cues cues not None, i64 min_hits, i32[:, ::1
                 mark_at_least(planes, n_planes, n_words, min_hits, undecided)
                 choose_highest(planes, n_planes, n_words, out.shape[1], undecided, chosen)
                 list_bits(chosen, n_words, undecided, &out[cue, 0], out.shape[1])
+                if wants_hits:
+                    read_counts(planes, n_planes, n_words, &out[cue, 0], &hits[cue, 0], out.shape[1])
             rows, coming, n_rows = coming, rows, n_coming
 
 

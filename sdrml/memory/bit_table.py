@@ -1,5 +1,7 @@
 """A table whose rows are sets of bits, which DyadicMemory and TriadicMemory share."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from sdrml._core import costs
@@ -14,6 +16,27 @@ from sdrml_ext.bitrows import Cues
 WORD_BITS = 32
 LINE_WORDS = 16  # a row is a whole number of cache lines
 WORD_COST = costs.WRITE_CELL / LINE_WORDS  # of fetching a word of a row that is not in the caches
+
+
+class Lengths(NamedTuple):
+    """The fewest and the most ON bits of the codes that were stored."""
+
+    shortest: int = 0  # 0 until a code is stored
+    longest: int = 1
+
+    def after(self, codes: Codes) -> Self:
+        lengths = [len(codes.bits)] if codes.n_codes == 1 else np.flatnonzero(np.bincount(codes.lengths)).tolist()
+        if not lengths:
+            return self
+        return type(self)(min(self.shortest or lengths[0], lengths[0]), max(self.longest, lengths[-1]))
+
+    def state(self, part: str) -> dict[str, int]:
+        return {f"{part}_len": self.longest, f"{part}_min_len": self.shortest}
+
+    @classmethod
+    def from_state(cls, state: State, part: str, n_bits: int) -> Self:
+        longest = state.integer(f"{part}_len", 1, n_bits)
+        return cls(state.integer(f"{part}_min_len", 0, longest) if state.has(f"{part}_min_len") else longest, longest)
 
 
 def words_per_row(n_bits: int) -> int:
@@ -60,20 +83,40 @@ def store(table: np.ndarray, cues: Cues, codes: Codes, n_threads: int | None) ->
 
 
 def recall(
-    table: np.ndarray, cues: Cues, n_bits: int, sdr_len: int, min_hits: int, n_threads: int | None
+    table: np.ndarray,
+    cues: Cues,
+    n_bits: int,
+    lengths: Lengths,
+    sdr_len: int | None,
+    min_hits: int,
+    n_threads: int | None,
 ) -> np.ndarray:
-    """For each cue, the `sdr_len` bits that are ON in most of its rows, and in at least `min_hits` of them."""
-    out = np.empty((cues.n_cues, check_int("sdr_len", sdr_len, 1, n_bits)), np.int32)
+    """For each cue, the `sdr_len` bits that are ON in most of its rows, and in at least `min_hits` of them.
+
+    With no `sdr_len`, each answer has one of the `lengths` that were stored.
+    """
     min_hits = min(check_int("min_hits", min_hits, 1), cues.most_rows + 1)
-    map_chunks(
-        lambda a, b: bitrows.recall(table, cues, min_hits, out, a, b), len(out), cue_cost(table, cues), n_threads
-    )
-    return out
+    finds_length = sdr_len is None and 0 < lengths.shortest < lengths.longest
+    width = lengths.longest if sdr_len is None else check_int("sdr_len", sdr_len, 1, n_bits)
+    out = np.empty((cues.n_cues, width + finds_length), np.int32)
+    hits = np.empty(out.shape, np.int64) if finds_length else None
+    cost = cue_cost(table, cues)
+    map_chunks(lambda a, b: bitrows.recall(table, cues, min_hits, out, a, b, hits), len(out), cost, n_threads)
+    return out if hits is None else _above_widest_gap(out, hits, lengths.shortest)
 
 
-def longest(codes: Codes) -> int:
-    """The most ON bits that one of these codes has."""
-    return len(codes.bits) if codes.n_codes == 1 else int(codes.lengths.max(initial=0))
+def _above_widest_gap(bits: np.ndarray, hits: np.ndarray, shortest: int) -> np.ndarray:
+    """Keep each row's strongest bits, down to where the hits drop most: from `shortest` of them to all but one.
+
+    The true bits share the hits of the cue's right bits, and the false ones have only those of chance.
+    """
+    order = np.argsort(-hits, axis=1, kind="stable")
+    drops = -np.diff(np.take_along_axis(hits, order, axis=1)[:, shortest - 1 :], axis=1)
+    n_kept = bits.shape[1] - 1 - drops[:, ::-1].argmax(axis=1)  # of equal drops, the last
+    strongest = np.take_along_axis(bits, order[:, :-1], axis=1)
+    strongest[np.arange(strongest.shape[1]) >= n_kept[:, None]] = -1
+    strongest.view(np.uint32).sort(axis=1)  # as unsigned numbers, -1 comes last
+    return strongest
 
 
 def share_on(table: np.ndarray, n_bits: int, n_threads: int | None) -> float:

@@ -45,7 +45,7 @@ class DyadicMemory(Persistent):
 
     _x_size: int
     _y_size: int
-    _y_len: int  # of the longest y that was stored
+    _lengths: bit_table.Lengths  # of y
     _table: np.ndarray  # (n_pairs, n_words) uint32
 
     def __init__(self, x_size: int, y_size: int | None = None, n_threads: int | None = None) -> None:
@@ -53,16 +53,16 @@ class DyadicMemory(Persistent):
         self._x_size = check_int("x_size", x_size, 2, MAX_SDR_SIZE)
         self._y_size = check_int("y_size", x_size if y_size is None else y_size, 1, MAX_BITS)
         self._table = bit_table.empty_table(repr(self), slot_count(self._x_size), self._y_size)
-        self._y_len = 1
+        self._lengths = bit_table.Lengths()
 
     def _state(self) -> dict[str, Any]:
-        sizes = {"x_size": self._x_size, "y_size": self._y_size, "y_len": self._y_len}
+        sizes = {"x_size": self._x_size, "y_size": self._y_size} | self._lengths.state("y")
         return sizes | {"n_threads": self.n_threads, "table": self._table}
 
     def _restore(self, state: State) -> None:
         self.n_threads = check_threads(state.value("n_threads"))
         self._x_size, self._y_size = state.integer("x_size", 2, MAX_SDR_SIZE), state.integer("y_size", 1, MAX_BITS)
-        self._y_len = state.integer("y_len", 1, self._y_size)
+        self._lengths = bit_table.Lengths.from_state(state, "y", self._y_size)
         self._table = bit_table.restored_table(state, slot_count(self._x_size), self._y_size)
 
     def __repr__(self) -> str:
@@ -107,7 +107,7 @@ class DyadicMemory(Persistent):
         """
         x, y = as_codes(x, self._x_size, 2, "x", padded=True), as_codes(y, self._y_size, 1, "y", padded=True)
         check_same_count(x=x, y=y)
-        self._y_len = max(self._y_len, bit_table.longest(y))
+        self._lengths = self._lengths.after(y)
         bit_table.store(self._table, Cues(x), y, self.n_threads)
 
     @reads
@@ -119,8 +119,8 @@ class DyadicMemory(Persistent):
         x : codes
             One cue or many.
         sdr_len : int, optional
-            How many of the strongest bits to keep; by default, as many as the longest stored y has.
-            Ties go to the lower bit.
+            How many of the strongest bits to keep. Ties go to the lower bit. By default it is the length of the stored
+            y; if those differ, each answer ends where its hits drop most.
         min_hits : int, default 1
             Keep only bits that are ON in at least this many of the cue's rows. A cue of k right bits gives each bit of
             its y at least k (k - 1) / 2 hits. With that bound, a cue that was never stored recalls nothing.
@@ -139,5 +139,4 @@ class DyadicMemory(Persistent):
         [[7, 8, -1], [-1, -1, -1]]
         """
         cues = Cues(as_codes(x, self._x_size, 0, "x", padded=True))
-        sdr_len = self._y_len if sdr_len is None else sdr_len
-        return bit_table.recall(self._table, cues, self._y_size, sdr_len, min_hits, self.n_threads)
+        return bit_table.recall(self._table, cues, self._y_size, self._lengths, sdr_len, min_hits, self.n_threads)

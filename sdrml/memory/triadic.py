@@ -48,23 +48,23 @@ class TriadicMemory(Persistent):
     """
 
     _sdr_size: int
-    _lengths: dict[str, int]  # of the longest code that was stored as each part
+    _lengths: dict[str, bit_table.Lengths]  # by part
     _tables: dict[str, np.ndarray]  # by the part that its rows hold; only "z" is always there, and saved
 
     def __init__(self, sdr_size: int, n_threads: int | None = None) -> None:
         self.n_threads = check_threads(n_threads)
         self._sdr_size = check_int("sdr_size", sdr_size, 1, MAX_SDR_SIZE)
         self._tables = {"z": self._empty_table()}
-        self._lengths = dict.fromkeys(CUE_PARTS, 1)
+        self._lengths = dict.fromkeys(CUE_PARTS, bit_table.Lengths())
 
     def _state(self) -> dict[str, Any]:
-        lengths = {f"{name}_len": length for name, length in self._lengths.items()}
+        lengths = {key: length for name, part in self._lengths.items() for key, length in part.state(name).items()}
         return {"sdr_size": self._sdr_size, "n_threads": self.n_threads, "table": self._tables["z"]} | lengths
 
     def _restore(self, state: State) -> None:
         self.n_threads = check_threads(state.value("n_threads"))
         self._sdr_size = state.integer("sdr_size", 1, MAX_SDR_SIZE)
-        self._lengths = {name: state.integer(f"{name}_len", 1, self._sdr_size) for name in CUE_PARTS}
+        self._lengths = {name: bit_table.Lengths.from_state(state, name, self._sdr_size) for name in CUE_PARTS}
         self._tables = {"z": bit_table.restored_table(state, self._sdr_size**2, self._sdr_size)}
 
     def __repr__(self) -> str:
@@ -101,7 +101,7 @@ class TriadicMemory(Persistent):
         >>> TriadicMemory(64).store([[1, 2], [3, 4]], [[5, 6], [5, 6]], [[7, 8], [9, 10]])
         """
         parts = self._checked(1, x=x, y=y, z=z)
-        self._lengths = {name: max(length, bit_table.longest(parts[name])) for name, length in self._lengths.items()}
+        self._lengths = {name: lengths.after(parts[name]) for name, lengths in self._lengths.items()}
         # The copies are set aside while they lag behind the cube, so that Ctrl-C cannot leave a wrong one.
         tables, self._tables = self._tables, {"z": self._tables["z"]}
         for name, table in tables.items():
@@ -121,8 +121,8 @@ class TriadicMemory(Persistent):
         x, y, z : codes
             Exactly two of them, with one code each or equally many.
         sdr_len : int, optional
-            How many of the strongest bits to keep; by default, as many as the longest stored code of that part has.
-            Ties go to the lower bit.
+            How many of the strongest bits to keep. Ties go to the lower bit. By default it is the length of the stored
+            codes of that part; if those differ, each answer ends where its hits drop most.
         min_hits : int, default 1
             Keep only bits that are ON in at least this many of the cue's rows. Parts with j and k right bits give each
             bit of the answer at least j * k hits. With that bound, a cue that was never stored recalls nothing, and a
@@ -150,8 +150,8 @@ class TriadicMemory(Persistent):
         def recall() -> np.ndarray:
             if wanted not in self._tables:
                 self._tables[wanted] = self._turned_cube(wanted)
-            n_kept = self._lengths[wanted] if sdr_len is None else sdr_len
-            return bit_table.recall(self._tables[wanted], cues, self._sdr_size, n_kept, min_hits, self.n_threads)
+            table, lengths = self._tables[wanted], self._lengths[wanted]
+            return bit_table.recall(table, cues, self._sdr_size, lengths, sdr_len, min_hits, self.n_threads)
 
         # A query that makes a copy runs alone, or each waiting thread would make one of its own.
         return self._lock.read(recall) if wanted in self._tables else self._lock.write(recall)
