@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sdrml._core.catalogue import public
 from sdrml._core.checks import RowError, check_int, check_real
+from sdrml._core.spread import FENCE, FEW_VALUES
 from sdrml._core.threads import map_chunks
 from sdrml.encoders.column_encoder import BIT_COST, MAX_FIELD_SIZE, ColumnEncoder, Field
 from sdrml.encoders.columns import Column, holds_numbers, is_blank, python_values
@@ -189,6 +190,7 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
     values = values[np.isfinite(values)].astype(np.float64).clip(-LARGEST / 2, LARGEST / 2)
     if not len(values):
         return 0.0, 1.0
+    values = _without_codes(values)
     sample = values if len(values) <= SAMPLE_SIZE else np.random.default_rng(0).choice(values, SAMPLE_SIZE)
     low, high = np.quantile(sample, BULK[0], method="lower"), np.quantile(sample, BULK[1], method="higher")
     if low == high and (others := values[values != low]).size:  # nearly constant: the rare values set the scale
@@ -202,6 +204,17 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
         return low, high
     reach = abs(low) if abs(low) >= NARROWEST else 1.0
     return low - reach, low + reach
+
+
+def _without_codes(values: np.ndarray) -> np.ndarray:
+    """Leave out the least and the greatest value if it lies far from all others, as a code such as -9999 does.
+
+    It may fill any share of the column, so quantiles would not find it. It still gets a code of its own, in a margin.
+    """
+    others = values[(values > values.min()) & (values < values.max())]
+    if len(others) < FEW_VALUES or (low := others.min()) == (high := others.max()):
+        return values
+    return values[(values >= low - FENCE * (high - low)) & (values <= high + FENCE * (high - low))]
 
 
 def _checked_range(ends: Any) -> tuple[float, float]:

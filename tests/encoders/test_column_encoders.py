@@ -248,3 +248,12 @@ def test_the_trend_runs_on_the_local_clock():
     assert_array_equal(encoder.encode(times), encoder.encode(times.astype(str)))
     with pytest.raises(ValueError, match="must come last"):
         DateEncoder(parts=["trend", "season"]).fit(times)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1, 0.7])
+@pytest.mark.parametrize("code", [-9999, 9999])
+def test_a_code_for_missing_does_not_stretch_the_range(share, code):
+    values = np.linspace(0, 40, 1000)
+    values[1 : int(1000 * share)] = code
+    low, high = ScalarEncoder().fit(values[:, None]).ranges_[0]
+    assert 0 <= low < 29 and high == 40
