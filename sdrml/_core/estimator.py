@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate
+from typing import Any, Concatenate, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -44,6 +44,12 @@ class Estimator(Shared, BaseEstimator):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def _left_unfitted(self) -> Self:
+        """End a first `partial_fit` that had nothing to learn from. The next one will again be the first."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        return self
 
     def _check_X(self, X: Any, reset: bool = False) -> Matrix:
         """Check X against the columns seen in fit, or with `reset` remember its columns."""

@@ -7,7 +7,7 @@ Each column goes through
 where `bend(t)` is `t` for |t| <= 1, and grows like a logarithm beyond. The numbers are chosen by the column's kind:
 
 - An ordinary column is standardised by the mean and deviation of its inliers, which all lie on the straight part.
-- With `unskew`, a column with a long upper tail lies on the bent part, so that its logarithm is standardised.
+- With `unskew`, a column with a long tail lies on the bent part, so that its logarithm is standardised.
 - In a table that is mostly zeros, such as pixels or counts, a column is divided by its largest inlier. Zeros stay
   zeros, and rare features are not blown up.
 - A column whose far values matter is `straightened`: all its values lie on the straight part.
@@ -113,10 +113,15 @@ class Scaling:
 
     def middles(self) -> np.ndarray:
         """The value in each column that is scaled to 0."""
+        return self.sources(0)
+
+    def sources(self, scaled: float) -> np.ndarray:
+        """The value in each column that is scaled to this one."""
         if self.tails is None:
-            return self._shifts
-        bent = self.tails[1].astype(np.float64) / self.tails[0]
-        return np.asarray(self._shifts + np.where(bent > 1, np.exp(bent - 1), bent) / self.scale)
+            return np.asarray(self._shifts + scaled / self.scale.astype(np.float64))
+        bent = (self.tails[1].astype(np.float64) + scaled) / self.tails[0]
+        unbent = np.where(np.abs(bent) > 1, np.sign(bent) * np.exp(np.abs(bent) - 1), bent)
+        return np.asarray(self._shifts + unbent / self.scale)
 
     def slopes(self) -> np.ndarray:
         """Without `unskew`, ordinary values are scaled to `(x - middles()) * slopes()`."""

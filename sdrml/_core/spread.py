@@ -11,7 +11,7 @@ STRAIGHT_DEVIATIONS = 4  # the straight part reaches at least this far
 TAIL_ROOM = 2  # outliers end up at most this many times as far out as the straight part reaches
 FEW_VALUES = 16  # fewer than this say nothing about a column's shape
 KNEE = 0.1  # the share of a long-tailed column that lies on the straight part
-SKEW = 2.5  # a long tail: the top decile is this many times as far from the median as the bottom decile
+SKEW = 2.5  # a long tail: one outer decile is this many times as far from the median as the other
 
 
 def standardised(sample: np.ndarray, unskew: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,9 +29,12 @@ def standardised(sample: np.ndarray, unskew: bool) -> tuple[np.ndarray, np.ndarr
     gain = np.divide(size, deviation, out=np.ones_like(size), where=deviation > 0)
     tails = np.array([gain, np.zeros_like(gain), TAIL_ROOM * gain])
     if unskew and len(unusual):
-        for row in _long_tailed(columns, low, high):
-            column, values = unusual[row], columns[row, inliers[row].argmax() :]
-            shift[column], size[column], tails[:, column] = _logarithmic(values)
+        sides = _tail_sides(columns, low, high)
+        for row in np.flatnonzero(sides):  # a long lower tail is the mirror image of a long upper one
+            column, side = unusual[row], sides[row]
+            values = side * columns[row, ::side][inliers[row, ::side].argmax() :]
+            end, size[column], (slope, centre, limit) = _logarithmic(values)
+            shift[column], tails[:, column] = side * end, (slope, side * centre, limit)
     return shift, size, tails
 
 
@@ -113,12 +116,14 @@ def _inlier_moments(columns: np.ndarray, inliers: np.ndarray) -> tuple[np.ndarra
     return first + mean, deviation, np.maximum(mean, offsets.max(axis=1) - mean)
 
 
-def _long_tailed(columns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The sorted rows that have many distinct values, and whose bulk low..high has a long upper tail."""
+def _tail_sides(columns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """For each sorted row, 1 or -1 if its bulk low..high has a long upper or lower tail, and otherwise 0."""
     first, stop = (columns < low[:, None]).sum(axis=1), (columns <= high[:, None]).sum(axis=1)
     median = columns[np.arange(len(columns)), (first + stop - 1) // 2]
     n_distinct = (columns[:, 1:] > columns[:, :-1]).sum(axis=1) + 1
-    return np.flatnonzero((n_distinct >= FEW_VALUES) & (high - median > SKEW * (median - low)))
+    above, below = high - median, median - low
+    has_lower_tail = (below > SKEW * above) & (columns[:, 0] != 0)  # one that stops at 0, as pixels do, is not long
+    return np.asarray((n_distinct >= FEW_VALUES) * ((above > SKEW * below).astype(int) - has_lower_tail))
 
 
 def _logarithmic(values: np.ndarray) -> tuple[float, float, list[float]]:

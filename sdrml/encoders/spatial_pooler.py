@@ -14,6 +14,7 @@ from sdrml._core.matrix import Matrix
 from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState, draw_seed, sample_order
 from sdrml._core.shared import reads
+from sdrml._core.stream_sample import Batch
 from sdrml._core.stream_scaling import StreamScaling
 from sdrml._core.threads import map_chunks, slices, uninterrupted
 from sdrml.encoders.base import Encoder
@@ -161,7 +162,7 @@ class SpatialPooler(Encoder):
         self._stream, self._run_width = None, 1
         if state.has("table"):
             table = state.part("table")
-            self._stream = StreamScaling.from_state(table.part("scaling"), self.n_features_in_)
+            self._stream = StreamScaling.from_state(table.part("scaling"), self.n_features_in_, n_targets=0)
             self._run_width = table.integer("run_width", 2, 1024)
         self._start_kernel()  # it checks the values
 
@@ -188,7 +189,7 @@ class SpatialPooler(Encoder):
         (400,)
         """
         X, n_epochs = self._check_X(X, reset=True), check_int("epochs", self.epochs, 1)
-        self._stream = StreamScaling(self._learn_scaling(X)) if self._is_table(X) else None
+        self._stream = StreamScaling.fit(Batch.of(X), self._learn_scaling) if self._is_table(X) else None
         rng, rows = self._wire(), self._rows(X)
         for _ in range(n_epochs):
             self._learn(rows, sample_order(rows.n_rows, rng if self.shuffle else None))
@@ -220,10 +221,10 @@ class SpatialPooler(Encoder):
         reset = not self.__sklearn_is_fitted__()
         X = self._check_X(X, reset)
         if reset:
-            self._stream = StreamScaling.start(X, self._learn_scaling) if self._is_table(X) else None
+            self._stream = StreamScaling.start(Batch.of(X), self._learn_scaling) if self._is_table(X) else None
             self._wire()
         elif self._stream is not None:
-            self._stream = self._stream.after(X, self._learn_scaling)
+            self._stream = self._stream.after(Batch.of(X), self._learn_scaling)
         self._learn(self._rows(X), sample_order(X.shape[0], None))
         if reset:
             self._check_codes(X)
@@ -284,7 +285,7 @@ class SpatialPooler(Encoder):
     def _is_table(self, X: Matrix) -> bool:
         return self.input_shape is None and X.shape[1] < FEWEST_PIXELS
 
-    def _learn_scaling(self, X: Matrix) -> Scaling:
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
         return Scaling.fit(X, self.n_threads, unskew=True)
 
     def _rows(self, X: Matrix) -> Rows:

@@ -23,9 +23,9 @@ class AveragedModel(ScaledModel):
     _stepped: np.ndarray | None  # the latest weights, or None if they are the published ones
     _n_averaged: int  # rows
 
-    def _prepare(self, X: Matrix, reset: bool, partial: bool) -> None:
+    def _prepare(self, X: Matrix, targets: np.ndarray | None, reset: bool, partial: bool) -> None:
         before = None if reset else self._scaling
-        super()._prepare(X, reset, partial)
+        super()._prepare(X, targets, reset, partial)
         if reset:
             self._stepped = None
         if reset or self._scaling is not before:  # weights for other units cannot be averaged with the coming ones

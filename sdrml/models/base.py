@@ -1,7 +1,7 @@
 """What the classifiers share: labels of any type, which may arrive at any time, and weights on them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -25,7 +25,14 @@ class Classifier(ClassifierMixin, PersistentEstimator):
         in_order = self.classes_.ndim == 1 and len(self.classes_) and (self.classes_[:-1] < self.classes_[1:]).all()
         state.check(in_order, "classes must be a flat list of distinct labels in ascending order")
 
-    def _check_y(self, y: Any, n_samples: int, reset: bool, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def _left_unfitted(self) -> Self:
+        """The classes of a first batch count even if its rows do not."""
+        self._announced_classes = self.__dict__.pop("classes_")
+        return super()._left_unfitted()
+
+    def _check_y(
+        self, y: Any, n_samples: int, reset: bool, classes: Any = None, partial: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Add the labels in `y` and `classes` to `classes_`, which stays sorted.
 
         Returns each sample's int32 class index, and the new index of each class known before.
@@ -41,7 +48,10 @@ class Classifier(ClassifierMixin, PersistentEstimator):
             indices = np.searchsorted(known, y).clip(max=len(known) - 1) if y.dtype != object else None
             if indices is not None and (known[indices] == y).all():
                 return indices.astype(np.int32), np.arange(len(known))
-        groups = [_distinct(labels) for labels in (y, classes, known) if labels is not None]
+        announced = self.__dict__.pop("_announced_classes", None)
+        groups = [
+            _distinct(labels) for labels in (y, classes, announced if partial else None, known) if labels is not None
+        ]
         if len({_is_text(group) for group in groups}) > 1:
             raise ValueError(f"labels mix text and numbers, such as {groups[0][0]!r} and {groups[-1][0]!r}")
         self.classes_ = np.unique(np.concatenate(groups))

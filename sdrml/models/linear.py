@@ -20,6 +20,7 @@ from sdrml_ext.linear import shuffled
 from sdrml_ext.rows import Rows
 
 WIDTH_STEP = 16  # columns come in whole vectors at every instruction set
+ALL_ROWS = slice(None)
 
 
 class LinearClassifier(Classifier):
@@ -130,7 +131,7 @@ class SteppedClassifier(ScaledModel, LinearClassifier):
 
     def _restore_fitted(self, state: State) -> None:
         super()._restore_fitted(state)
-        self._restore_scaling(state)
+        self._restore_scaling(state, n_targets=1)
 
     def _passes(
         self, X: Matrix, n_epochs: int, rng: np.random.Generator | None, show: bool
@@ -143,6 +144,6 @@ class SteppedClassifier(ScaledModel, LinearClassifier):
                 yield (order[part] for part in slices(len(order), 2 * self._row_cost(X)))
                 advance(1)
 
-    def _check_overflow(self, learning_rate: float) -> None:
-        if not np.isfinite(self._weights).all():
+    def _check_overflow(self, learning_rate: float, rows: np.ndarray | slice = ALL_ROWS) -> None:
+        if not np.isfinite(self._weights[rows]).all():
             raise ValueError(f"the weights overflowed; scale X down, or try a learning_rate below {learning_rate:g}")

@@ -7,10 +7,13 @@ import numpy as np
 
 from sdrml._core.catalogue import public
 from sdrml._core.estimator import fits
+from sdrml._core.matrix import Matrix
+from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState
 from sdrml._core.shared import reads
 from sdrml.models.base import Classifier, ClassWeight
 from sdrml.models.mlp_base import MultilayerPerceptron
+from sdrml.models.target_scaling import for_classes
 from sdrml.models.weights import is_weightless, without_weightless
 from sdrml.optim import Loss, Network, Optimizer, SoftmaxCrossEntropy
 from sdrml.storage.state import State
@@ -153,8 +156,7 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         X = self._check_X(X, reset=True)
         labels, _ = self._check_y(y, X.shape[0], reset=True)
         weights, X, labels = without_weightless(self._sample_weights(sample_weight, labels), X, labels)
-        self._prepare(X, reset=True, partial=False)
-        self._consult_labels(X, labels)
+        self._prepare(X, labels, reset=True, partial=False)
         self._run(self._new_network(X, len(self.classes_), partial=False), X, labels, weights, strata=labels)
         return self
 
@@ -185,17 +187,19 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         """
         reset = not self.__sklearn_is_fitted__()
         X = self._check_X(X, reset)
-        labels, moved = self._check_y(y, X.shape[0], reset, classes)
+        labels, moved = self._check_y(y, X.shape[0], reset, classes, partial=True)
+        if len(moved) < len(self.classes_):
+            self._move_classes(moved)
         weights = self._sample_weights(sample_weight, labels, partial=True)
-        if not reset and is_weightless(weights):
+        if is_weightless(weights):
+            if reset:
+                return self._left_unfitted()
             if len(moved) < len(self.classes_):
                 network = self._with_new_classes(moved)
                 self._shape, self._parameters = network.shape, network.parameters
             return self
         weights, X, labels = without_weightless(weights, X, labels)
-        self._prepare(X, reset, partial=True)
-        if reset:
-            self._consult_labels(X, labels)
+        self._prepare(X, labels, reset, partial=True)
         network = self._new_network(X, len(self.classes_), partial=True) if reset else self._with_new_classes(moved)
         self._run(network, X, labels, weights, strata=None)
         return self
@@ -251,6 +255,12 @@ class MLPClassifier(Classifier, MultilayerPerceptron):
         super()._restore_fitted(state)
         self._restore_classes(state)
         state.check(self._shape[-1][1] == len(self.classes_), "the last layer needs one output per class")
+
+    def _n_targets(self) -> int:
+        return 1
+
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
+        return for_classes(super()._learn_scaling(X, targets), X, targets)
 
     def _loss(self) -> Loss:
         return SoftmaxCrossEntropy(self.label_smoothing)

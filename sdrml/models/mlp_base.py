@@ -14,7 +14,10 @@ from sdrml.models.weights import MeanWeight
 from sdrml.optim import Loss, Network
 from sdrml.storage.state import State
 
-RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}
+RATES = {"adam": 0.003, "sgd": 0.1, "rmsprop": 0.002}  # at a batch of MAX_BATCH
+# A smaller batch has a noisier gradient, so its rate is multiplied by (batch / MAX_BATCH) ** power. For SGD that keeps
+# the noise of a step level. Adam and RMSProp already divide by the gradient's size, noise included, and need less.
+RATE_POWERS = {"adam": 0.2, "sgd": 0.5, "rmsprop": 0.2}
 STEPS_PER_EPOCH, MAX_BATCH = 100, 128
 EPOCHS = 10, 200  # the fewest and the most by default; between them, as many as it takes to make LEAST_STEPS steps
 LEAST_STEPS = 1500
@@ -78,7 +81,7 @@ class MultilayerPerceptron(NetworkModel, AveragedModel):
     def _new_network(self, X: Matrix, n_outputs: int, partial: bool) -> Network:
         self._seed, self._mean_weight = draw_seed(self.random_state), MeanWeight()
         share = min(self._batch_size(X.shape[0]) / MAX_BATCH, 1)
-        rates = {name: rate * share ** (0.5 if name == "sgd" else 0.2) for name, rate in RATES.items()}
+        rates = {name: rate * share ** RATE_POWERS[name] for name, rate in RATES.items()}
         return self._start(X, n_outputs, self._loss(), self._seed, rates, self._weight_decay(X.shape[0], partial))
 
     def _continued_network(self, n_outputs: int, widened: Callable[[np.ndarray], np.ndarray] = np.copy) -> Network:

@@ -13,7 +13,6 @@ from sdrml._core.matrix import Matrix
 from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState
 from sdrml._core.shared import reads
-from sdrml._core.stream_scaling import StreamScaling
 from sdrml.models.mlp_base import MultilayerPerceptron
 from sdrml.models.target_scaling import for_targets
 from sdrml.models.weights import check_sample_weight, is_weightless, without_weightless
@@ -178,10 +177,9 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         X = self._check_X(X, reset=True)
         targets = self._check_y(y, X.shape[0], reset=True)
         weights, X, targets = without_weightless(check_sample_weight(sample_weight, len(targets)), X, targets)
+        self._prepare(X, targets, reset=True, partial=False)
         self._targets = TargetMoments.of(targets)
         targets = self._targets.standardised(targets)
-        self._prepare(X, reset=True, partial=False)
-        self._consult_targets(X, targets)
         network = self._new_network(X, targets.shape[1], partial=False)
         self._run(network, X, targets, weights, strata=np.zeros(len(targets), int))
         return self
@@ -213,13 +211,12 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         X = self._check_X(X, reset)
         targets = self._check_y(y, X.shape[0], reset)
         weights = check_sample_weight(sample_weight, len(targets))
-        if not reset and is_weightless(weights):
-            return self
+        if is_weightless(weights):
+            return self._left_unfitted() if reset else self
         weights, X, targets = without_weightless(weights, X, targets)
-        self._prepare(X, reset, partial=True)
+        self._prepare(X, targets, reset, partial=True)
         if reset:
             network, self._targets = self._new_network(X, targets.shape[1], partial=True), TargetMoments.of(targets)
-            self._consult_targets(X, self._targets.standardised(targets))
         else:
             network = self._continued_network(targets.shape[1])
             self._change_units(network, self._targets.joined(TargetMoments.of(targets)))
@@ -281,14 +278,15 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
     def _loss(self) -> Loss:
         return SquaredError()
 
-    def _learn_scaling(self, X: Matrix) -> Scaling:
-        return Scaling.fit(X, self.n_threads)
+    def _n_targets(self) -> int:
+        return self._shape[-1][1]
 
-    def _consult_targets(self, X: Matrix, targets: np.ndarray) -> None:
-        """Let the targets correct a scaling that was just learned from X."""
-        if self._stream is not None and self._stream.is_settled:
-            unskewed = Scaling.fit(X, self.n_threads, unskew=True)
-            self._stream = StreamScaling(for_targets(self._stream.scaling, unskewed, X, targets))
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
+        plain = Scaling.fit(X, self.n_threads)
+        if targets is None:
+            return plain
+        unskewed = Scaling.fit(X, self.n_threads, unskew=True)
+        return for_targets(plain, unskewed, X, TargetMoments.of(targets).standardised(targets))
 
     def _change_units(self, network: Network, moments: TargetMoments) -> None:
         """Standardise the targets by new moments, and rewrite the last layer so that its predictions stay the same."""

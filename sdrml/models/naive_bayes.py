@@ -13,7 +13,7 @@ from sdrml._core.checks import check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, row_size, stacked
 from sdrml._core.shared import reads
-from sdrml._core.stream_scaling import WINDOW
+from sdrml._core.stream_sample import EVEN, WINDOW, Batch, StreamSample
 from sdrml._core.threads import map_chunks, slices, thread_count
 from sdrml.models.base import ClassWeight
 from sdrml.models.linear import LinearClassifier
@@ -22,6 +22,8 @@ from sdrml.models.weights import is_weightless, without_weightless
 from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
 from sdrml_ext.rows import Rows
+
+CHANGED_SHARE = 0.2  # a stream moves a threshold if the new one reads this share of the rows differently
 
 
 class FirstRows(NamedTuple):
@@ -42,7 +44,7 @@ class NaiveBayes(LinearClassifier):
         Laplace smoothing: P(on | class) = (count + alpha) / (samples + 2 alpha).
     threshold : float or None, default None
         A value above this is ON. None learns one per feature: 0 for flags, pixels and sparse counts, and otherwise a
-        cut near the middle. `partial_fit` learns them from the first 256 rows or so.
+        cut near the middle. `partial_fit` moves one that later rows prove wrong.
     class_weight : dict, "balanced" or None, default None
         A factor on the weight of each label's samples. "balanced" gives all classes the same total; it needs `fit`.
     n_threads : int or None, default None
@@ -69,6 +71,7 @@ class NaiveBayes(LinearClassifier):
     _offsets: np.ndarray | None  # what each feature's threshold adds to `_threshold`; None is zeros
     _counts: np.ndarray
     _first_rows: FirstRows | None
+    _sample: StreamSample | None  # of a stream that learns its thresholds; the targets are the label and the weight
     class_counts_: np.ndarray
 
     def __init__(
@@ -278,6 +281,7 @@ class NaiveBayes(LinearClassifier):
             "on_counts": self._counts,
             "class_counts": self.class_counts_,
             "first_rows": first and {"rows": first.X, "labels": first.labels, "sample_weights": first.weights},
+            "stream": self._sample and self._sample.state(),
         }
 
     def _restore_fitted(self, state: State) -> None:
@@ -286,7 +290,9 @@ class NaiveBayes(LinearClassifier):
         self._offsets = state.optional_tensor("threshold_offsets", np.float64, (self.n_features_in_,))
         self._counts = state.tensor("on_counts", np.float64, (len(self.classes_), self.n_features_in_))
         self.class_counts_ = state.tensor("class_counts", [np.int64, np.float64], self.classes_.shape)
-        self._first_rows = None
+        self._first_rows = self._sample = None
+        if state.has("stream"):
+            self._sample = StreamSample.from_state(state.part("stream"), self.n_features_in_, n_targets=2)
         if state.has("first_rows"):
             first = state.part("first_rows")
             X = first.matrix("rows", self.n_features_in_)
@@ -313,10 +319,12 @@ class NaiveBayes(LinearClassifier):
         self._alpha = check_real("alpha", self.alpha, 0, ends="()")
         reset = not (partial and self.__sklearn_is_fitted__())
         X = self._check_X(X, reset)
-        labels, moved = self._check_y(y, X.shape[0], reset, classes)
+        labels, moved = self._check_y(y, X.shape[0], reset, classes, partial)
         weights = self._sample_weights(sample_weight, labels, partial)
-        if reset or not is_weightless(weights):
+        if not (partial and is_weightless(weights)):
             weights, X, labels = without_weightless(weights, X, labels)
+        elif reset:
+            return self._left_unfitted()
         if not reset and self._first_rows is not None:
             X, labels, weights = self._after_first_rows(moved, X, labels, weights)
             reset = True
@@ -331,6 +339,11 @@ class NaiveBayes(LinearClassifier):
             class_counts[moved] += self.class_counts_
         self._count(X, labels, weights, counts)
         self._counts, self.class_counts_ = counts, class_counts
+        if self._sample is not None:
+            if not reset and len(moved) < n_classes:
+                self._sample = self._sample.relabelled(moved)
+            if not is_weightless(weights):
+                self._follow_stream(self._sample, X, labels, weights)
         self._set_weights()
         return self
 
@@ -346,13 +359,46 @@ class NaiveBayes(LinearClassifier):
         return X, labels, None if np.all(weights == 1) else weights
 
     def _set_thresholds(self, X: Matrix, labels: np.ndarray, weights: np.ndarray | None, partial: bool) -> None:
-        self._first_rows = None
+        self._first_rows = self._sample = None
         if self.threshold is not None:
             self._threshold, self._offsets = check_real("threshold", self.threshold), None
             return
         self._threshold, self._offsets = 0.0, learned_thresholds(X, labels, weights)
         if partial and len(labels) < WINDOW:
             self._first_rows = FirstRows(X.copy(), labels, np.ones(len(labels)) if weights is None else weights)
+        elif partial:
+            self._sample = StreamSample()
+
+    def _follow_stream(self, earlier: StreamSample, X: Matrix, labels: np.ndarray, weights: np.ndarray | None) -> None:
+        """Sample a batch that has been counted, and from time to time check the thresholds against the sample."""
+        targets = np.column_stack([labels, np.ones(len(labels)) if weights is None else weights])
+        self._sample = earlier.after(Batch(X, targets), EVEN)
+        if earlier.drawn is not None and self._sample.drawn is not None and self._sample.is_due_since(earlier):
+            self._move_thresholds(self._sample.drawn)
+
+    def _move_thresholds(self, sample: Batch) -> None:
+        """Replace the thresholds that do not suit the sample, as when the first rows were all of one class.
+
+        The rows that were counted are gone, so the counts of those features are estimated from the sample.
+        """
+        labels, weights = sample.labels, sample.targets[:, 1]
+        old, fresh = self.thresholds_, learned_thresholds(sample.X, labels, weights)
+        fresh = np.zeros_like(old) if fresh is None else fresh
+        features = np.flatnonzero(fresh != old)
+        values = sample.X[:, features]
+        values = values if isinstance(values, np.ndarray) else values.toarray()
+        is_on = values > fresh[features]
+        is_wrong = np.mean(is_on != (values > old[features]), axis=0) > CHANGED_SHARE
+        if not is_wrong.any():
+            return
+        features, is_on, weights = features[is_wrong], is_on[:, is_wrong], weights / weights.mean()
+        # Each class gets one more row, an average one, so that a class that the sample lacks says nothing.
+        n_on = np.tile(np.average(is_on, axis=0, weights=weights), (len(self.classes_), 1))
+        np.add.at(n_on, labels, is_on * weights[:, None])
+        n_rows = np.bincount(labels, weights, len(self.classes_)) + 1
+        self._counts[:, features] = n_on * (self.class_counts_ / n_rows)[:, None]
+        old[features] = fresh[features]
+        self._offsets = old
 
     def _set_weights(self) -> None:
         log_odds, class_counts, n_classes = self._log_odds(), self.class_counts_, len(self.classes_)

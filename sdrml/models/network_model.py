@@ -50,7 +50,7 @@ class NetworkModel(ScaledModel):
         state.check(layers, "a network needs at least one layer")
         self._shape = shape_of(layers)
         self._parameters = state.tensor("parameters", np.float32, (sum(layer.size for layer in layers),))
-        self._restore_scaling(state)
+        self._restore_scaling(state, self._n_targets())
         self._optimizer = state.value("optimizer", Optimizer)
         self.best_epoch_ = state.integer("best_epoch", 1)
 
@@ -86,7 +86,11 @@ class NetworkModel(ScaledModel):
             part.reshape(n_in + 1, -1) for part, (n_in, _, _) in zip(np.split(flat, ends), self._shape, strict=False)
         ]
 
-    def _learn_scaling(self, X: Matrix) -> Scaling:
+    def _n_targets(self) -> int:
+        """The columns of targets that the scaling is given."""
+        return 0
+
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
         return Scaling.fit(X, self.n_threads, unskew=True)
 
     def _outputs(self, X: Matrix | Rows) -> np.ndarray:

@@ -13,6 +13,7 @@ from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
 from sdrml.models.base import ClassWeight
 from sdrml.models.linear import SteppedClassifier
+from sdrml.models.target_scaling import for_classes
 from sdrml.models.weights import is_weightless, without_weightless
 from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
@@ -192,26 +193,30 @@ class Perceptron(SteppedClassifier):
         self._n_seen, self._seed = state.integer("n_seen", 1), state.integer("seed")
         self._n_epochs = state.integer("n_epochs", 1)
 
-    def _learn_scaling(self, X: Matrix) -> Scaling:
-        return Scaling.fit(X, self.n_threads, centre=bool(self.bias))  # centring would be a bias by another name
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
+        scaling = Scaling.fit(X, self.n_threads, centre=bool(self.bias))  # centring would be a bias by another name
+        return for_classes(scaling, X, targets)
 
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, validation: Any, partial: bool) -> Self:
         rate, decay = check_real("learning_rate", self.learning_rate, 0, ends="()"), check_real("decay", self.decay, 0)
         n_epochs = 1 if partial else check_int("epochs", self.epochs, 1)
         reset = not (partial and self.__sklearn_is_fitted__())
         X = self._check_X(X, reset)
-        labels, moved = self._check_y(y, X.shape[0], reset, classes)
+        labels, moved = self._check_y(y, X.shape[0], reset, classes, partial)
+        if len(moved) < len(self.classes_):
+            self._move_classes(moved)
         self._latest = self._widened(None if reset else self._latest, moved)
         self._lag = self._widened(None if reset else self._lag, moved, np.float64)
         weights = self._sample_weights(sample_weight, labels, partial)
-        if not reset and is_weightless(weights):
+        if partial and is_weightless(weights):
+            if reset:
+                return self._left_unfitted()
             self._publish()
             return self
         weights, X, labels = without_weightless(weights, X, labels)
         settled = self._scaling if not reset and self._stream and self._stream.is_settled else None
-        self._prepare(X, reset, partial)
+        self._prepare(X, labels, reset, partial)
         if reset:
-            self._consult_labels(X, labels)
             self._seed, self._n_seen, self._n_epochs = draw_seed(self.random_state), 0, 0
         elif settled is not None and settled is not self._scaling and settled.shift is not None:
             self._lag[:], self._n_seen = 0, 0  # a column has a new unit, so the mean of the weights starts anew

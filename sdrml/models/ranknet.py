@@ -184,7 +184,7 @@ class RankNet(NetworkModel):
             weights, queries = weights / weights.mean(), Queries(labels, numbers)
         per_pair = check_choice("update", self.update, ("query", "pair")) == "pair"
         seed = draw_seed(self.random_state)
-        self._prepare(X, reset=True, partial=False)
+        self._prepare(X, None, reset=True, partial=False)
         network = self._start(X, 1, self._loss(per_pair), seed, RATES, self.weight_decay)
         rows = self._training_rows(X)
         watched = {"misordered": (rows, queries, queries.loss())}

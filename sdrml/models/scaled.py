@@ -6,8 +6,8 @@ import numpy as np
 
 from sdrml._core.matrix import Matrix
 from sdrml._core.scaling import Scaling, training_rows
+from sdrml._core.stream_sample import Batch
 from sdrml._core.stream_scaling import StreamScaling
-from sdrml.models.target_scaling import for_classes
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 from sdrml_ext.rows import Rows
@@ -24,25 +24,25 @@ class ScaledModel(PersistentEstimator):
     def _scaling(self) -> Scaling | None:
         return None if self._stream is None else self._stream.scaling
 
-    def _learn_scaling(self, X: Matrix) -> Scaling:
-        return Scaling.fit(X, self.n_threads)
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
+        """`targets`, of shape (n_samples, n_targets), are None where they have no say."""
+        raise NotImplementedError
 
-    def _prepare(self, X: Matrix, reset: bool, partial: bool) -> None:
+    def _prepare(self, X: Matrix, targets: np.ndarray | None, reset: bool, partial: bool) -> None:
         """Bring the scaling up to date for learning from X, and make a history that may be added to."""
-        if not reset:
-            self._stream = None if self._stream is None else self._stream.after(X, self._learn_scaling)
-        elif not self.standardize:
+        if reset and not self.standardize:
             self._stream = None
-        elif partial:
-            self._stream = StreamScaling.start(X, self._learn_scaling)
-        else:
-            self._stream = StreamScaling(self._learn_scaling(X))
+        elif reset:
+            begin = StreamScaling.start if partial else StreamScaling.fit
+            self._stream = begin(Batch.of(X, targets), self._learn_scaling)
+        elif self._stream is not None:
+            self._stream = self._stream.after(Batch.of(X, targets), self._learn_scaling)
         self.history_ = {} if reset else {name: curve[1 - STREAM_HISTORY :] for name, curve in self.history_.items()}
 
-    def _consult_labels(self, X: Matrix, labels: np.ndarray) -> None:
-        """Let the classes correct a scaling that was just learned from X."""
-        if self._stream is not None and self._stream.is_settled:
-            self._stream = StreamScaling(for_classes(self._stream.scaling, X, labels))
+    def _move_classes(self, moved: np.ndarray) -> None:
+        """For a classifier that has gained classes: give the rows that it keeps the new index of theirs."""
+        if len(moved) and self._stream is not None:
+            self._stream = self._stream._replace(sample=self._stream.sample.relabelled(moved))
 
     def _rows(self, X: Matrix) -> Rows:
         """The scaled rows, to be read once."""
@@ -54,7 +54,8 @@ class ScaledModel(PersistentEstimator):
     def _scaling_state(self) -> dict[str, Any]:
         return {"scaling": None if self._stream is None else self._stream.state(), "history": self.history_}
 
-    def _restore_scaling(self, state: State) -> None:
-        has_scaling = state.has("scaling")
-        self._stream = StreamScaling.from_state(state.part("scaling"), self.n_features_in_) if has_scaling else None
+    def _restore_scaling(self, state: State, n_targets: int) -> None:
+        self._stream = None
+        if state.has("scaling"):
+            self._stream = StreamScaling.from_state(state.part("scaling"), self.n_features_in_, n_targets)
         self.history_ = state.curves("history")

@@ -9,11 +9,13 @@ from sdrml._core.catalogue import public
 from sdrml._core.checks import check_int, check_real
 from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, column_moments, stacked
+from sdrml._core.scaling import Scaling
 from sdrml._core.seeds import RandomState, draw_seed
 from sdrml._core.shared import reads
 from sdrml.models.averaged import AveragedModel
 from sdrml.models.base import ClassWeight
-from sdrml.models.linear import SteppedClassifier
+from sdrml.models.linear import ALL_ROWS, SteppedClassifier
+from sdrml.models.target_scaling import for_classes
 from sdrml.models.weights import MeanWeight, is_weightless, without_weightless
 from sdrml.storage.state import State
 from sdrml_ext.linear import Samples
@@ -189,30 +191,47 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
             raise ValueError("X looks like bit positions from encode(); give the binary matrix from transform()")
         reset = not (partial and self.__sklearn_is_fitted__())
         X = self._check_X(X, reset)
-        labels, moved = self._check_y(y, X.shape[0], reset, classes)
+        labels, moved = self._check_y(y, X.shape[0], reset, classes, partial)
+        weights = self._sample_weights(sample_weight, labels, partial)
+        if partial and reset and is_weightless(weights):
+            return self._left_unfitted()
         if len(moved) < len(self.classes_):
             self._weights = self._widened(None if reset else self._latest_or(self._weights), moved)
+            self._move_classes(moved)
             self._forget_mean()
-        weights = self._sample_weights(sample_weight, labels, partial)
-        if not reset and is_weightless(weights):
+        if partial and is_weightless(weights):
             return self
         weights, X, labels = without_weightless(weights, X, labels)
-        first_rows = () if reset or self._stream is None or self._stream.is_settled else self._stream.recent
-        self._prepare(X, reset, partial)
-        if reset:
-            self._consult_labels(X, labels)
-        if reset or first_rows:  # the rate settles with the scaling
-            self._default_rate = self._rate_for(stacked([*first_rows, X]))
+        first = () if reset or self._stream is None or self._stream.is_settled else self._stream.sample.recent
+        self._prepare(X, labels, reset, partial)
+        if reset or first:  # the rate settles with the scaling
+            self._default_rate = self._rate_for(stacked([*(batch.X for batch in first), X]))
         self._mean_weight = (MeanWeight() if reset else self._mean_weight).after(weights, len(labels))
         samples = Samples(self._training_rows(X), labels, len(self.classes_), self._mean_weight.relative(weights))
         if partial:
-            mean, self._weights = self._weights, aligned_copy(self._latest_or(self._weights))
-            self._train(X, samples, 1, None, decay=False)
-            self._weights = self._averaged(mean, self._weights, len(labels))
+            self._train_once(X, samples)
         else:
             rng = np.random.default_rng(draw_seed(self.random_state)) if self.shuffle else None
             self._train(X, samples, self._n_epochs(len(labels)), rng, self.decay)
         return self
+
+    def _learn_scaling(self, X: Matrix, targets: np.ndarray | None) -> Scaling:
+        return for_classes(Scaling.fit(X, self.n_threads), X, targets)
+
+    def _train_once(self, X: Matrix, samples: Samples) -> None:
+        """The pass of `partial_fit`. A few codes change few weights, so only those are copied in case it fails."""
+        if self._is_centred or self._stepped is not None or isinstance(X, np.ndarray) or X.nnz >= X.shape[1]:
+            mean, self._weights = self._weights, aligned_copy(self._latest_or(self._weights))
+            self._train(X, samples, 1, None, decay=False)
+            self._weights = self._averaged(mean, self._weights, X.shape[0])
+            return
+        changing = np.append(X.indices, X.shape[1])  # the last row is the bias
+        before = self._weights[changing]
+        try:
+            self._train(X, samples, 1, None, decay=False, changing=changing)
+        except BaseException:
+            self._weights[changing] = before
+            raise
 
     @property
     def _is_centred(self) -> bool:
@@ -235,7 +254,15 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
         mean_square_length = float(np.sum(mean**2 + deviation**2))
         return (CENTRED_STEP if self._is_centred else STEP) / (mean_square_length + self._bias_input or 1.0)
 
-    def _train(self, X: Matrix, samples: Samples, n_epochs: int, rng: np.random.Generator | None, decay: bool) -> None:
+    def _train(
+        self,
+        X: Matrix,
+        samples: Samples,
+        n_epochs: int,
+        rng: np.random.Generator | None,
+        decay: bool,
+        changing: np.ndarray | slice = ALL_ROWS,
+    ) -> None:
         rate = self._default_rate
         if self.learning_rate is not None:
             rate = check_real("learning_rate", self.learning_rate, 0, ends="()")
@@ -247,7 +274,7 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
                 n_right += samples.softmax(order, self._weights, rates, self._bias_input)
                 done += len(order)
             self.history_.setdefault("accuracy", []).append(n_right / n_samples)
-        self._check_overflow(rate)
+        self._check_overflow(rate, changing)
 
 
 def _lists_positions(X: Any) -> bool:

@@ -17,10 +17,12 @@ from sdrml._core.estimator import fits
 from sdrml._core.matrix import Matrix, stacked
 from sdrml._core.seeds import RandomState, draw_seed, sample_order
 from sdrml._core.shared import reads
+from sdrml._core.stream_sample import MOSTLY_LATE, Batch, StreamSample
 from sdrml._core.threads import check_threads, map_chunks, slices
 from sdrml.encoders.scalar import ScalarEncoder
 from sdrml.memory.codes import Codes, as_codes
 from sdrml.memory.sdr_map import MAX_SDR_SIZE
+from sdrml.models.ranges import reviewed
 from sdrml.models.relevance import SAMPLE_ROWS, fields_of, useful_columns
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
@@ -91,6 +93,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     _values: np.ndarray  # float32, in the layout of `pairvalues`
     _first_rows: Matrix | None  # with `_first_targets`: all that `partial_fit` has seen, until it has settled
     _first_targets: np.ndarray | None
+    _sample: StreamSample | None  # of a stream of numbers that has settled
 
     def __init__(
         self,
@@ -161,9 +164,14 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         rate, is_new = self._checked_rate(), not self.__sklearn_is_fitted__()
         samples, targets = self._check_samples(X, y, reset=is_new)
         if is_new:
-            self._first_rows = self._first_targets = None
+            self._first_rows = self._first_targets = self._sample = None
         if is_new or self._first_rows is not None:
             samples, targets = self._settle(samples, targets)
+        elif self._sample is not None and self.encoder_ is not None:
+            earlier, self._sample = self._sample, self._sample.after(Batch.of(samples), MOSTLY_LATE)
+            if self._sample.drawn is not None and self._sample.is_due_since(earlier):
+                sample = _dense(self._used(self._sample.drawn.X))
+                self.encoder_, self._values = reviewed(self.encoder_, self._values, sample)
         self._learn(self._as_codes(samples), targets, sample_order(len(targets), None), rate, rate)
         return self
 
@@ -223,10 +231,10 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         """Start afresh on these columns, and make shuffled passes with a falling step."""
         first_rate, last_rate = (min(factor * self._checked_rate(), 1) for factor in FIT_RATES)
         self._start(samples, targets, columns)
-        codes, rates = self._as_codes(samples), np.linspace(first_rate, last_rate, epochs + 1)
-        rng = np.random.default_rng(seed)
+        codes, rng, change = self._as_codes(samples), np.random.default_rng(seed), (last_rate - first_rate) / epochs
         for epoch in range(epochs):
-            self._learn(codes, targets, sample_order(len(targets), rng), rates[epoch], rates[epoch + 1])
+            rate = first_rate + epoch * change
+            self._learn(codes, targets, sample_order(len(targets), rng), rate, rate + change)
 
     def _choose_columns(self, samples: Samples, targets: np.ndarray, seed: int) -> np.ndarray | None:
         """The useful columns, or None if all the columns together do as well on held-out rows."""
@@ -251,7 +259,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
     def _start(self, samples: Any, targets: np.ndarray, columns: np.ndarray | None = None) -> None:
         """Choose the encoding and the baseline, and set all values to 0."""
         self.encoder_, self.baseline_, self.columns_ = None, float(targets.mean()), columns
-        self._first_rows = self._first_targets = None
+        self._first_rows = self._first_targets = self._sample = None
         if self.sdr_size is None and (not _is_binary(samples) or _are_flags(self._used(samples))):
             size = int(np.clip(ALL_COLUMNS_BITS // self._n_columns(), *COLUMN_BITS))
             self._check_width(size * self._n_columns())
@@ -290,6 +298,8 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
             self._start(rows, all_targets)
         if len(all_targets) < SETTLING_ROWS:
             self._first_rows, self._first_targets = rows.copy(), all_targets.copy()
+        elif self.encoder_ is not None:
+            self._sample = StreamSample().after(Batch.of(rows), MOSTLY_LATE)
         return (rows, all_targets) if is_due else (samples, targets)
 
     def _as_codes(self, samples: Samples) -> Codes:
@@ -319,6 +329,7 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
             "values": self._values,
             "first_rows": self._first_rows,
             "first_targets": self._first_targets,
+            "stream": self._sample and self._sample.state(),
         }
 
     def _restore_fitted(self, state: State) -> None:
@@ -334,6 +345,9 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         n_first = 0 if self._first_rows is None else self._first_rows.shape[0]
         self._first_targets = state.optional_tensor("first_targets", np.float64, (n_first,))
         state.check((self._first_rows is None) == (self._first_targets is None), "the first rows need their targets")
+        self._sample = None
+        if state.has("stream"):
+            self._sample = StreamSample.from_state(state.part("stream"), self.n_features_in_, n_targets=0)
 
 
 def _passes(n_steps: int, n_rows: int) -> int:

@@ -12,11 +12,11 @@ TELLING_SHARE = 0.5  # of a class's variance among the clipped rows
 ROUNDING = 1e-4  # a squared correlation that is smaller by this much is as good
 
 
-def for_classes(scaling: Scaling, X: Matrix, labels: np.ndarray) -> Scaling:
-    """Stop clipping each column in which the clipped values tell classes apart."""
-    if scaling.tails is None or scaling.shift is None:
+def for_classes(scaling: Scaling, X: Matrix, targets: np.ndarray | None) -> Scaling:
+    """Stop clipping each column in which the clipped values tell classes apart. `targets` is a column of labels."""
+    if targets is None or scaling.tails is None or scaling.shift is None:
         return scaling
-    sample, labels = scaling_sample(X, labels)
+    sample, labels = scaling_sample(X, targets[:, 0])
     scaled, limits = scaling.transform(sample, 1), scaling.tails[2]
     is_far = abs(scaled) >= limits.min()
     if np.count_nonzero(is_far if isinstance(is_far, np.ndarray) else is_far.data) <= LEAST_EVIDENCE:

@@ -13,7 +13,7 @@ from sdrml._core.buffers import aligned_zeros
 from sdrml._core.catalogue import public, public_base
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.shared import writes
-from sdrml._core.threads import MIN_CHUNK_WORK, helpers, thread_count, uninterrupted
+from sdrml._core.threads import MIN_CHUNK_WORK, helpers, slices, thread_count, uninterrupted
 from sdrml.optim.solution import Derivable
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
@@ -26,6 +26,7 @@ SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2,
 }
+STEP_COST = 5000  # of the smallest step, as `costs` has times
 Schedule = str | Callable[[float], float]
 
 
@@ -273,7 +274,8 @@ class Optimizer(Persistent):
         >>> optimizer.minimize(point, steps=3).parameters.tolist()
         [1.0]
         """
-        rates = self.rates(np.arange(check_int("steps", steps, 0)) / max(steps, 1))
+        runs = slices(check_int("steps", steps, 0), STEP_COST)  # so that a huge number of steps takes no memory
+        rates = (rate for run in runs for rate in self.rates(np.arange(run.start, run.stop) / steps))
         for rate, batch in zip(rates, itertools.cycle([None] if batches is None else batches), strict=False):
             if batches is not None:
                 solution.batch = batch

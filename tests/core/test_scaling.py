@@ -29,9 +29,12 @@ def test_a_code_for_missing_leaves_the_other_values_alone(n_bad, code, unskew):
     assert ((low > X) | (high < X)).sum() == n_bad
 
 
-def test_unskew_standardises_the_logarithm():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_unskew_standardises_the_logarithm(sign):
     logs = np.random.default_rng(0).normal(size=(3000, 3))
-    result = scaled(np.exp(2 * logs), unskew=True)
+    X = sign * np.exp(2 * logs)
+    result = sign * scaled(X, unskew=True)
+    assert np.allclose(Scaling.fit(X, unskew=True).middles(), sign, atol=0.3)
     assert all(np.corrcoef(result[:, i], logs[:, i])[0, 1] > 0.99 for i in range(3))
     assert np.allclose(result.mean(0), 0, atol=0.1)
     assert np.allclose(result.std(0), 1, atol=0.1)

@@ -116,6 +116,13 @@ def test_flags_with_a_code_for_missing(rng, form):
     assert held_out_score(MLPClassifier(), form(X), (X[:, :3] == 1).any(axis=1)) > 0.98
 
 
+@pytest.mark.parametrize("make", [NaiveBayes, MLPClassifier])
+def test_a_long_lower_tail_is_learned_as_well_as_an_upper_one(rng, make):
+    X, y = gaussian(rng)
+    upper, lower = (held_out_score(make(), sign * np.exp(2 * X), y) for sign in (1, -1))
+    assert lower == pytest.approx(upper, abs=0.01)
+
+
 def test_a_row_of_zeros_can_have_any_class(rng):
     X = rng.poisson(0.3, (3000, 10))
     assert held_out_score(SDRClassifier(), X, X[:, :3].sum(axis=1) < 2) > 0.99
@@ -134,10 +141,10 @@ def test_naive_bayes_cuts_an_amount_among_one_hot_columns(rng):
 @pytest.mark.parametrize("make", [Perceptron, SDRClassifier, NaiveBayes, MLPClassifier, MLPRegressor])
 def test_a_long_stream_keeps_a_flat_size(rng, make, monkeypatch):
     monkeypatch.setattr("sdrml.models.scaled.STREAM_HISTORY", 100)
-    X, y = gaussian(rng, 1024)
+    X, y = gaussian(rng, 1280)
     model = make(4) if make in (MLPClassifier, MLPRegressor) else make()
-    early = len(pickle.dumps(streamed(model, X[:512], y[:512], 1)))
-    assert len(pickle.dumps(streamed(model, X[512:], y[512:], 1))) <= early + 16
+    early = len(pickle.dumps(streamed(model, X[:768], y[:768], 1)))
+    assert len(pickle.dumps(streamed(model, X[768:], y[768:], 1))) <= early + 16
     assert all(len(curve) == 100 for curve in getattr(model, "history_", {}).values())
 
 
