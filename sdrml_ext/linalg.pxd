@@ -1,5 +1,8 @@
 from sdrml_ext.simd cimport i32, intp
 
+cdef enum:
+    MANY_ROWS = 128  # the most that sum_many takes
+
 # Entry (i, j) is data[i * row_step + j * column_step], so a transpose is only a view.
 cdef struct Strided:
     const float* data
@@ -31,6 +34,8 @@ cdef inline Terms terms(const i32* positions, const float* values, intp n) noexc
 
 cdef void sum_rows(float* out, const float* start, Terms row, const float* weights, intp step,
                    intp width) noexcept nogil
+cdef void sum_many(float* out, const float* start, const Terms* rows, intp m, const float* weights, intp width,
+                   intp first, intp stop) noexcept nogil
 cdef void matmul(float* out, intp out_step, const float* start, Strided a, Strided b, intp m, intp n,
                  intp k) noexcept nogil
 cdef void transpose(float* out, intp out_step, const float* source, intp step, intp m, intp n) noexcept nogil

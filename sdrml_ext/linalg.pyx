@@ -5,38 +5,89 @@ result does not depend on its batch, on threads, or on whether its zeros were sk
 not promise that, and its calls cost too much for the small products of a training step.
 """
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
 from sdrml_ext.simd cimport (
-    LANES, as_base, compress, compress_positions, i32, intp, mask_nonzero, prefetch, require, transpose_4x4, vf,
-    vf_all, vf_fma, vf_load, vf_store, vf_sum,
+    LANES, as_base, compress, compress_positions, i32, intp, mask_nonzero, prefetch, require, transpose_4x4, u32,
+    vf, vf_all, vf_fma, vf_load, vf_store, vf_sum,
 )
 
 cdef enum:
     SPAN = 13  # vectors that sum_rows keeps in registers
+    BLOCK_ROWS = 132  # of the weights that sum_many works on at a time; sparse rows use only some of them
+    BLOCK_COLUMNS = 112
+    FEWEST_TERMS = 12  # per row and block, below which loading and storing its sums costs more than the block saves
     TILE_ROWS = 6  # matmul keeps TILE_ROWS x 2 vectors in registers
     PANEL = 2 * LANES
     DEPTH = 256  # rows of a packed panel, which stays in the first-level cache
     BAND = 192  # rows of `a` that stay in the second-level cache
 
 
-cdef inline void sum_span(float* out, const float* start, Terms row, const float* weights, intp step, intp last,
-                          int n_vectors) noexcept nogil:
-    """sum_rows for n_vectors vectors of columns. The final one begins at `last`, and may overlap."""
+cdef inline intp sum_span(float* out, const float* start, Terms row, intp bound, const float* weights, intp step,
+                          intp last, int n_vectors) noexcept nogil:
+    """sum_rows for n_vectors vectors of columns, over the terms below position `bound`, which it counts.
+
+    The final vector begins at `last`, and may overlap the one before.
+    """
     cdef vf total[SPAN]
     cdef vf value
     cdef const float* source
-    cdef intp j
+    cdef intp position, j = 0
     cdef int v
     for v in range(n_vectors):
         total[v] = vf_load(start + (v * LANES if v < n_vectors - 1 else last)) if start else vf_all(0)
-    for j in range(row.n):
-        source = as_base(weights + (row.positions[j] if row.positions else j) * step)
-        value = vf_all(row.values[j])
+    while j < row.n:
+        position = row.positions[j] if row.positions else j
+        if position >= bound:
+            break
+        source, value = as_base(weights + position * step), vf_all(row.values[j])
         for v in range(n_vectors):
             total[v] = vf_fma(value, vf_load(source + (v * LANES if v < n_vectors - 1 else last)), total[v])
+        j += 1
     for v in range(n_vectors):
         vf_store(out + (v * LANES if v < n_vectors - 1 else last), total[v])
+    return j
+
+
+cdef inline intp any_span(float* out, const float* start, Terms row, intp bound, const float* weights, intp step,
+                          intp width) noexcept nogil:
+    """sum_span for LANES to SPAN * LANES columns. Its sums stay in registers only if their number is a constant."""
+    cdef intp n_vectors = (width + LANES - 1) // LANES, last = width - LANES
+    if n_vectors == 1:
+        return sum_span(out, start, row, bound, weights, step, last, 1)
+    if n_vectors == 2:
+        return sum_span(out, start, row, bound, weights, step, last, 2)
+    if n_vectors == 3:
+        return sum_span(out, start, row, bound, weights, step, last, 3)
+    if n_vectors == 4:
+        return sum_span(out, start, row, bound, weights, step, last, 4)
+    if n_vectors == 5:
+        return sum_span(out, start, row, bound, weights, step, last, 5)
+    if n_vectors == 6:
+        return sum_span(out, start, row, bound, weights, step, last, 6)
+    if n_vectors == 7:
+        return sum_span(out, start, row, bound, weights, step, last, 7)
+    if n_vectors == 8:
+        return sum_span(out, start, row, bound, weights, step, last, 8)
+    if n_vectors == 9:
+        return sum_span(out, start, row, bound, weights, step, last, 9)
+    if n_vectors == 10:
+        return sum_span(out, start, row, bound, weights, step, last, 10)
+    if n_vectors == 11:
+        return sum_span(out, start, row, bound, weights, step, last, 11)
+    if n_vectors == 12:
+        return sum_span(out, start, row, bound, weights, step, last, 12)
+    return sum_span(out, start, row, bound, weights, step, last, SPAN)
+
+
+cdef inline intp next_span(intp n_columns, intp most_vectors) noexcept nogil:
+    """The width of the first of the even spans that cover these columns. The last is at least a vector wide."""
+    cdef u32 n_spans, n_vectors = (n_columns + LANES - 1) // LANES
+    if n_vectors <= most_vectors:
+        return n_columns
+    n_spans = (n_vectors + most_vectors - 1) // most_vectors
+    return (n_vectors + n_spans - 1) // n_spans * LANES
 
 
 cdef void sum_narrow(float* out, const float* start, Terms row, const float* weights, intp step,
@@ -55,37 +106,47 @@ cdef void sum_narrow(float* out, const float* start, Terms row, const float* wei
 
 cdef void sum_rows(float* out, const float* start, Terms row, const float* weights, intp step,
                    intp width) noexcept nogil:
-    """out = start + the sum of value * weights[position]. `start` may be NULL, but not `out` itself."""
-    cdef intp first, last, n_vectors, column = 0, left = (width + LANES - 1) // LANES
-    cdef const float* begin
+    """out = start + the sum of value * weights[position]. `start` may be NULL."""
+    cdef intp span, column = 0
     if width < LANES:
         sum_narrow(out, start, row, weights, step, width)
         return
-    while left:
-        n_vectors = min(left, <intp>SPAN) if left >= 12 else 8 if left >= 8 else 6 if left == 7 else left
-        first = min(column, width - LANES)
-        last = min(column + (n_vectors - 1) * LANES, width - LANES) - first
-        begin = start + first if start else NULL
-        if n_vectors == SPAN:
-            sum_span(out + first, begin, row, weights + first, step, last, SPAN)
-        elif n_vectors == 12:
-            sum_span(out + first, begin, row, weights + first, step, last, 12)
-        elif n_vectors == 8:
-            sum_span(out + first, begin, row, weights + first, step, last, 8)
-        elif n_vectors == 6:
-            sum_span(out + first, begin, row, weights + first, step, last, 6)
-        elif n_vectors == 5:
-            sum_span(out + first, begin, row, weights + first, step, last, 5)
-        elif n_vectors == 4:
-            sum_span(out + first, begin, row, weights + first, step, last, 4)
-        elif n_vectors == 3:
-            sum_span(out + first, begin, row, weights + first, step, last, 3)
-        elif n_vectors == 2:
-            sum_span(out + first, begin, row, weights + first, step, last, 2)
-        else:
-            sum_span(out + first, begin, row, weights + first, step, last, 1)
-        column += n_vectors * LANES
-        left -= n_vectors
+    while column < width:
+        span = next_span(width - column, SPAN)
+        any_span(out + column, start + column if start else NULL, row, PY_SSIZE_T_MAX, weights + column, step, span)
+        column += span
+
+
+cdef void sum_many(float* out, const float* start, const Terms* rows, intp m, const float* weights, intp width,
+                   intp first, intp stop) noexcept nogil:
+    """sum_rows for m <= MANY_ROWS sparse rows, whose positions ascend within first..stop - 1.
+
+    One row at a time, every term would wait for the second-level cache. So all the rows take their terms in one block
+    of the weights, which fits into the first-level cache, before any goes on to the next block.
+    """
+    cdef intp n_done[MANY_ROWS]
+    cdef intp i, band, bound, span, n_bands, column = 0, n_terms = 0
+    cdef float* target
+    cdef const float* so_far
+    cdef Terms rest
+    for i in range(m):
+        n_terms += rows[i].n
+    if width < LANES or n_terms < 2 * (stop - first):  # a row of the weights would hardly be used again
+        for i in range(m):
+            sum_rows(out + i * width, start, rows[i], weights, width, width)
+        return
+    n_bands = max(min((stop - first + BLOCK_ROWS - 1) // BLOCK_ROWS, n_terms // (m * FEWEST_TERMS)), 1)
+    while column < width:
+        span = next_span(width - column, min(<intp>SPAN, <intp>BLOCK_COLUMNS // LANES))
+        memset(n_done, 0, m * sizeof(intp))
+        for band in range(n_bands):
+            bound = first + (stop - first) * (band + 1) // n_bands
+            for i in range(m):
+                target = out + i * width + column
+                so_far = <const float*>target if band else start + column if start else NULL
+                rest = terms(rows[i].positions + n_done[i], rows[i].values + n_done[i], rows[i].n - n_done[i])
+                n_done[i] += any_span(target, so_far, rest, bound, weights + column, width, span)
+        column += span
 
 
 cdef inline void tile(float* out, intp out_step, const float* start, intp start_step, Strided a, const float* panel,

@@ -4,7 +4,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport fabsf
 
 from sdrml_ext.layers cimport activate, dense_forward, drop_out
-from sdrml_ext.linalg cimport nonzeros, sum_rows
+from sdrml_ext.linalg cimport MANY_ROWS, Terms, nonzeros, sum_many
 from sdrml_ext.simd cimport LANES, flush_subnormals, require, restore_subnormals
 
 cdef enum:
@@ -67,14 +67,18 @@ cdef class Stack:
     cdef void multiply(self, intp s, intp first, intp m, intp start, intp stop, float* out) noexcept nogil:
         """Write what inputs start..stop add to a stage's sums, for m samples. The bias goes with input 0."""
         cdef Stage* stage = self.stages + s
-        cdef intp i, n_out = stage.layer.n_out
+        cdef intp i, n, done = 0, n_out = stage.layer.n_out
+        cdef Terms samples[MANY_ROWS]
         if not stage.sparse:
             dense_forward(stage.layer, stage.inputs + first * stage.layer.n_in, m, start, stop, out)
             return
         cdef const float* bias = NULL if start else stage.layer.weights + stage.layer.n_in * n_out
-        for i in range(m):
-            sum_rows(out + i * n_out, bias, terms_within(stage, first + i, start, stop), stage.layer.weights, n_out,
-                     n_out)
+        while done < m:
+            n = min(m - done, <intp>MANY_ROWS)
+            for i in range(n):
+                samples[i] = terms_within(stage, first + done + i, start, stop)
+            sum_many(out + done * n_out, bias, samples, n, stage.layer.weights, n_out, start, stop)
+            done += n
 
     cdef void forward(self, intp first, intp m, bint begun, float dropout, u32 seed) noexcept nogil:
         """Run m loaded samples, from `first` on, through every layer. If `begun`, the first has its sums already."""

@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.layers cimport RELU, bias_gradient, dense_backward, drop_out, through_activation, weight_gradient
-from sdrml_ext.linalg cimport Terms, dot, sum_rows, terms
+from sdrml_ext.linalg cimport Terms, dot, sum_many, terms
 from sdrml_ext.losses cimport Loss, group_size, loss_scratch_bytes, member
 from sdrml_ext.rows cimport Rows
 from sdrml_ext.simd cimport i32, i64, intp, mix32, require, u32
@@ -21,7 +21,7 @@ from sdrml_ext.team cimport Task, Team
 from sdrml_ext.update cimport Rule, Step, apply_step, begin_step, ignores_zeros
 
 cdef enum:
-    BAND = 48  # rows of a dense gradient that are computed at once
+    BAND = 48  # rows of a gradient that are computed at once
 
 cdef struct Scratch:
     float* floats
@@ -231,7 +231,9 @@ cdef class Trainer:
     cdef void update_sparse(self, Stage* stage, const float* deltas, intp m, intp start, intp stop, float scale,
                             Scratch* scratch) noexcept nogil:
         """Update rows start..stop of the weights. A row's gradient sums the deltas of the samples with its input."""
-        cdef intp i, j, at, row, count, n_out = stage.layer.n_out
+        cdef intp i, j, at, row, count, n_listed, n_out = stage.layer.n_out
+        cdef intp listed[BAND]  # rows of the weights that some sample uses
+        cdef Terms inputs[BAND]  # for each, those samples and their values
         cdef i32* ends = scratch.ends
         cdef Terms x
         cdef bint lazy = ignores_zeros(&self.step)
@@ -256,11 +258,17 @@ cdef class Trainer:
                 ends[x.positions[j] - start + 1] += 1
                 scratch.samples[at], scratch.values[at] = <i32>i, x.values[j]
 
-        for row in range(stop - start):
-            at, count = ends[row], ends[row + 1] - ends[row]
-            if count:
-                sum_rows(scratch.floats, NULL, terms(scratch.samples + at, scratch.values + at, count), deltas, n_out,
-                         n_out)
-                self.apply(stage.layer.weights + (start + row) * n_out, scratch.floats, scale, n_out)
-            elif not lazy:
-                self.apply(stage.layer.weights + (start + row) * n_out, deltas, 0, n_out)
+        row = start
+        while row < stop:
+            n_listed = 0
+            while row < stop and n_listed < BAND:
+                at, count = ends[row - start], ends[row - start + 1] - ends[row - start]
+                if count:
+                    listed[n_listed], inputs[n_listed] = row, terms(scratch.samples + at, scratch.values + at, count)
+                    n_listed += 1
+                elif not lazy:
+                    self.apply(stage.layer.weights + row * n_out, deltas, 0, n_out)
+                row += 1
+            sum_many(scratch.floats, NULL, inputs, n_listed, deltas, n_out, 0, m)
+            for i in range(n_listed):
+                self.apply(stage.layer.weights + listed[i] * n_out, scratch.floats + i * n_out, scale, n_out)

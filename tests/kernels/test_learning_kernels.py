@@ -11,7 +11,10 @@ from scipy.special import log_softmax, softmax
 import sdrml
 from sdrml import optim
 from sdrml.optim import SGD, Adam, Dense, Network, RMSProp
+from sdrml.optim.network import outputs_of
 from sdrml_ext.linear import shuffled
+from sdrml_ext.rows import Rows
+from sdrml_ext.stack import Stack
 
 FUNCTIONS = {
     optim.Identity: lambda x: x,
@@ -201,3 +204,29 @@ def test_lambdarank_ranks_ties_worse_first_in_short_and_long_queries(rng, n):
     weight = np.subtract.outer(gain, gain).clip(0) * np.abs(np.subtract.outer(discount, discount))
     loss = optim.PairwiseLogistic(True).bind((y, np.zeros(n)), 1).evaluate(scores, np.zeros_like(scores))
     assert loss == pytest.approx(np.sum(weight * np.logaddexp(0, scores.T - scores)), rel=1e-4)
+
+
+@pytest.mark.parametrize("width", [3, 17, 64, 105, 113, 200, 209, 430])
+def test_sparse_rows_in_blocks_give_what_each_gives_alone(rng, width):
+    X = (rng.standard_normal((150, 700)) * (rng.random((150, 700)) < 0.2)).astype(np.float32)
+    X[5], X[6, :400], X[7, 100:] = 0, 0, 0
+    network, out = Network([Dense(700, width)], optim.SquaredError()), np.empty((150, width), np.float32)
+    network.parameters = rng.standard_normal(701 * width)
+    assert Stack(network.shape, network.parameters, Rows(sparse.csr_array(X)), 150).predict(0, out)
+    weights = network.parameters.reshape(701, width).astype(float)
+    np.testing.assert_allclose(out, X @ weights[:-1] + weights[-1], atol=1e-4)
+    alone = [outputs_of(network.shape, network.parameters, Rows(row[None]), 1) for row in X]
+    np.testing.assert_array_equal(out, np.vstack(alone))
+
+
+def test_a_shared_step_is_the_same_step_or_none(rng, monkeypatch):
+    start = rng.standard_normal(10_001, np.float32)
+    alone = Adam().minimize(optim.Sphere(start), 3).parameters
+    monkeypatch.setattr("sdrml.optim.optimizers.SHARE_BYTES", 1000)
+    monkeypatch.setattr("sdrml.optim.optimizers.thread_count", lambda n_threads: 3)
+    np.testing.assert_allclose(Adam().minimize(optim.Sphere(start), 3).parameters, alone, atol=1e-6)
+    start[-1] = 1e15
+    point = optim.Sphere(start)
+    with pytest.raises(optim.DivergenceError):
+        SGD(1e30).step(point)
+    np.testing.assert_array_equal(point.parameters, start)
