@@ -8,12 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdrml._core import costs
 from sdrml._core.buffers import aligned_zeros
 from sdrml._core.catalogue import public, public_base
 from sdrml._core.checks import check_choice, check_int, check_real
 from sdrml._core.shared import writes
-from sdrml._core.threads import MIN_CHUNK_WORK, helpers, slices, thread_count, uninterrupted
+from sdrml._core.threads import helpers, slices, thread_count, uninterrupted
 from sdrml.optim.solution import Derivable
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
@@ -26,6 +25,9 @@ SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2,
 }
+# The parameters that are worth a thread. Fewer lie in the caller's cache, with their gradient and moments, and moving
+# them to another core and back for the next gradient can cost more than the whole step.
+SHARE_BYTES = 8 << 20
 STEP_COST = 5000  # of the smallest step, as `costs` has times
 Schedule = str | Callable[[float], float]
 
@@ -239,7 +241,7 @@ class Optimizer(Persistent):
         with np.errstate(over="ignore", invalid="ignore"):
             fitness, gradient = solution.before_moving()
         rate = self.learning_rate if learning_rate is None else learning_rate
-        n_shares = int(len(parameters) * costs.ADD_VALUE // MIN_CHUNK_WORK)
+        n_shares = parameters.nbytes // SHARE_BYTES
         team, n_parts = Team(), min(thread_count(None), n_shares) if n_shares > 1 else 1
         arguments = self.rule, rate, self.n_steps + 1, gradient, parameters, state
         # Every part is done when `take_step` returns, so there is no need to wait until the helpers have left.
