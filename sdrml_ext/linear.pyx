@@ -21,7 +21,8 @@ cdef enum:
     CHAINS = 4
     FEW_CLASSES = 4
     FEW_WEIGHTS = 512
-    FAR_AHEAD = 12  # AHEAD, for samples that take only a few nanoseconds
+    LINE_BYTES = 64
+    FAR_AHEAD = 24  # AHEAD, for samples that take only a few nanoseconds
 
 cdef float LEAST_LEAD = 1e-4  # by which the right class must win, in units of the learning rate
 
@@ -59,7 +60,7 @@ cdef inline void score(float* out, Terms x, const float* weights, intp n_feature
 
 
 cdef inline float padded_dot(const float* x, const float* weights, intp n) noexcept nogil:
-    """The dot product with weights that `pad_class` laid out."""
+    """The dot product with weights that `pad_classes` laid out."""
     cdef vf total = vf_all(0)
     cdef float short_total = 0
     cdef intp j = 0
@@ -73,14 +74,21 @@ cdef inline float padded_dot(const float* x, const float* weights, intp n) noexc
     return vf_sum(vf_fma(vf_load(x + n - LANES), vf_load(weights + j), total))
 
 
-cdef inline void pad_class(float* out, const Learner* learner, intp c) noexcept nogil:
-    """Copy one class's weights side by side. The last vector ends with the last feature, after zeros to fill it."""
-    cdef intp j, n = learner.n_features
+cdef void pad_classes(float* out, const Learner* learner, intp n_classes, intp room) noexcept nogil:
+    """For each class but the first, fill `room` floats with its weights less those of the first.
+
+    The last vector ends with the last feature, after zeros to fill it.
+    """
+    cdef intp c, j, n = learner.n_features
     cdef intp last_vector = (n - 1) // LANES * LANES, gap = last_vector + LANES - n if n > LANES else 0
-    for j in range(gap):
-        out[last_vector + j] = 0
-    for j in range(n):
-        out[j + gap * (j >= last_vector)] = learner.weights[j * learner.width + c]
+    cdef const float* row
+    for c in range(1, n_classes):
+        for j in range(gap):
+            out[last_vector + j] = 0
+        for j in range(n):
+            row = learner.weights + j * learner.width
+            out[j + gap * (j >= last_vector)] = row[c] - row[0]
+        out += room
 
 
 cdef inline void correct(Learner* learner, Terms x, intp label, intp guess, float rate, i64 n_before) noexcept nogil:
@@ -178,9 +186,12 @@ cdef class Samples:
         cdef Arena arena = Arena()
         cdef float* scores = <float*>arena.take(width * sizeof(float))
         cdef Learner learner = Learner(&weights[0, 0], &lag[0, 0], n_features, width, bias)
+        cdef bint is_small = self.n_classes <= FEW_CLASSES and self.n_classes * n_features <= FEW_WEIGHTS
         with nogil:
-            if self.n_classes <= FEW_CLASSES and self.n_classes * n_features <= FEW_WEIGHTS:
-                n_right = self.small_perceptron(order, &learner, rate, n_seen)
+            if is_small and self.n_classes == 2:  # compiled by itself, with no loop over the classes
+                n_right = self.small_perceptron(&order[0], order.shape[0], &learner, rate, n_seen, 2)
+            elif is_small:
+                n_right = self.small_perceptron(&order[0], order.shape[0], &learner, rate, n_seen, self.n_classes)
             else:
                 for i in range(order.shape[0]):
                     x, label = self.read(order, i), self.labels[order[i]]
@@ -192,24 +203,39 @@ cdef class Samples:
                         correct(&learner, x, label, guess, <float>(rate * self.weight(order[i])), n_seen + i)
         return n_right
 
-    cdef intp small_perceptron(self, const i64[::1] order, Learner* learner, float rate, i64 n_seen) noexcept nogil:
-        """With few weights, a dot product per class is quicker than listing nonzeros and summing padded rows."""
-        cdef float by_class[FEW_WEIGHTS + FEW_CLASSES * LANES]
+    cdef inline intp small_perceptron(self, const i64* order, intp n_samples, Learner* learner, float rate, i64 n_seen,
+                                      intp n_classes) noexcept nogil:
+        """With few weights, dot products are quicker than listing nonzeros and summing padded rows.
+
+        Only each class's lead over the first matters, so two classes need one product.
+        """
+        cdef float leads[FEW_WEIGHTS + FEW_CLASSES * LANES]
         cdef float scratch[FEW_WEIGHTS]
         cdef intp i, c, label, guess, n_right = 0, n = learner.n_features, room = (n + LANES - 1) // LANES * LANES
         cdef const float* biases = learner.weights + n * learner.width
         cdef const float* x
-        cdef float value, best, step, lead = LEAST_LEAD * rate
-        for c in range(self.n_classes):
-            pad_class(by_class + c * room, learner, c)
-        for i in range(order.shape[0]):
-            if i + FAR_AHEAD < order.shape[0]:
-                self.rows.fetch(order[i + FAR_AHEAD])
-                prefetch(&self.labels[order[i + FAR_AHEAD]])
-            x, label = dense_row(self.rows, order[i], scratch), self.labels[order[i]]
-            guess, best = 0, biases[0] + padded_dot(x, by_class, n) - lead * (label == 0)
-            for c in range(1, self.n_classes):
-                value = biases[c] + padded_dot(x, by_class + c * room, n) - lead * (label == c)
+        cdef const i32* labels = &self.labels[0]
+        cdef float value, best, step
+        cdef float handicaps[2 * FEW_CLASSES]  # by a class's distance from the label, as a test would be mispredicted
+        cdef bint is_short = self.rows.in_place and n * sizeof(float) <= 2 * LINE_BYTES
+        for c in range(2 * FEW_CLASSES):
+            handicaps[c] = -LEAST_LEAD * rate * (c == FEW_CLASSES)
+        pad_classes(leads, learner, n_classes, room)
+        for i in range(n_samples):
+            if i + FAR_AHEAD < n_samples:
+                prefetch(labels + order[i + FAR_AHEAD])
+                if is_short:  # a call of `fetch` would cost as much as the step
+                    x = dense_row(self.rows, order[i + FAR_AHEAD], scratch)
+                    prefetch(x)
+                    prefetch(x + n // 2)
+                    prefetch(x + n - 1)
+                else:
+                    self.rows.fetch(order[i + FAR_AHEAD])
+            x, label = dense_row(self.rows, order[i], scratch), labels[order[i]]
+            guess, best = 0, handicaps[FEW_CLASSES - label]
+            for c in range(1, n_classes):
+                value = biases[c] - biases[0] + handicaps[FEW_CLASSES + c - label]
+                value += padded_dot(x, leads + (c - 1) * room, n)
                 guess += (c - guess) * (value > best)  # not a branch, which could not be predicted
                 best = max(best, value)
             if guess == label:
@@ -217,8 +243,7 @@ cdef class Samples:
                 continue
             step = <float>(rate * self.weight(order[i]))
             correct(learner, terms(NULL, x, n), label, guess, step, n_seen + i)
-            pad_class(by_class + label * room, learner, label)
-            pad_class(by_class + guess * room, learner, guess)
+            pad_classes(leads, learner, n_classes, room)
         return n_right
 
     def softmax(self, const i64[::1] order, float[:, ::1] weights, const double[::1] rates, float bias):

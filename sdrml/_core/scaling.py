@@ -20,7 +20,7 @@ from typing import Any, Self
 import numpy as np
 
 from sdrml._core import costs
-from sdrml._core.buffers import aligned_zeros
+from sdrml._core.buffers import aligned_empty
 from sdrml._core.matrix import Matrix, column_moments, column_peaks, row_major, sample_rows
 from sdrml._core.spread import TAIL_ROOM, largest_inliers, nonzero_counts, standardised
 from sdrml._core.threads import map_chunks
@@ -31,6 +31,7 @@ SAMPLE_CELLS = 1 << 20
 FULL_SHARE = 0.8  # a column with a greater share of nonzeros is centred even in a table that is mostly zeros
 SIZE_RANGE = 1e-37, 1e37  # their inverses are normal float32 numbers
 TAIL_REACH = 30  # a straightened column stays straight this many times as far out as its farthest value
+NARROW, FOLD = 64, 16  # shorter rows fill vectors badly, so this many of them are scaled as one long row
 SMALL_CELLS = 1 << 22  # a table this small is worth a scaled copy, if it is to be read many times
 
 
@@ -99,8 +100,13 @@ class Scaling:
 
     def dense_copy(self, X: Matrix, n_threads: int | None) -> np.ndarray:
         """X scaled, as a float32 array."""
-        rows, out = self.rows(X), aligned_zeros(X.shape)
-        map_chunks(lambda a, b: rows.read(a, out[a:b]), X.shape[0], X.shape[1] * costs.CONVERT_VALUE, n_threads)
+        out, (n_rows, n_features), n_done = aligned_empty(X.shape), X.shape, 0
+        if n_features < NARROW and n_rows >= FOLD**2 and isinstance(X, np.ndarray) and X.flags.c_contiguous:
+            n_done, width = n_rows - n_rows % FOLD, FOLD * n_features
+            parts = (None if part is None else np.tile(part, FOLD) for part in (self.shift, self.scale, self.tails))
+            folded = Rows(X[:n_done].reshape(-1, width), None, None, None, Scaler(width, *parts))
+            _read_all(folded, out[:n_done].reshape(-1, width), costs.TEST_VALUE, n_threads)
+        _read_all(self.rows(X[n_done:] if n_done else X), out[n_done:], costs.CONVERT_VALUE, n_threads)
         return out
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -180,7 +186,14 @@ def scaling_sample(X: Matrix, *companions: np.ndarray) -> tuple[Any, ...]:
     """The rows of X that a scaling is learned from, and the same rows of each companion."""
     fewest, most = SAMPLE_ROWS
     n_rows = min(max(SAMPLE_CELLS // X.shape[1], fewest), most)
-    return tuple(sample_rows(table, n_rows, np.random.default_rng(0)) for table in (X, *companions))
+    if X.shape[0] <= n_rows:
+        return X, *companions
+    return tuple(table[_sampled_places(X.shape[0], n_rows)] for table in (X, *companions))
+
+
+@functools.lru_cache(maxsize=1)  # one fit asks several times
+def _sampled_places(n_all: int, n_rows: int) -> np.ndarray:
+    return np.asarray(sample_rows(np.arange(n_all), n_rows, np.random.default_rng(0)))
 
 
 def training_rows(X: Matrix, scaling: Scaling | None, n_threads: int | None) -> Rows:
@@ -190,6 +203,10 @@ def training_rows(X: Matrix, scaling: Scaling | None, n_threads: int | None) -> 
     if scaling.shift is not None and X.shape[0] > 1 and X.shape[0] * X.shape[1] <= SMALL_CELLS:
         return Rows(scaling.dense_copy(X, n_threads))
     return scaling.rows(row_major(X, n_threads))
+
+
+def _read_all(rows: Rows, out: np.ndarray, value_cost: float, n_threads: int | None) -> None:
+    map_chunks(lambda a, b: rows.read(a, out[a:b]), len(out), out.shape[1] * value_cost, n_threads)
 
 
 def _inverse(size: np.ndarray) -> np.ndarray:

@@ -81,3 +81,10 @@ def test_the_kernel_follows_the_formula_in_every_layout(dtype, centred_share):
     results = [scaling.dense_copy(form, 1) for form in (X, np.asfortranarray(X), compressed)]
     np.testing.assert_allclose(results[0], expected, atol=1e-5)
     assert all(np.array_equal(results[0], other) for other in [*results, scaling.transform(compressed).toarray()])
+
+
+@pytest.mark.parametrize("n_rows", [256, 1003])
+def test_a_narrow_table_is_scaled_as_its_rows_are(n_rows):
+    X = np.random.default_rng(0).standard_t(2, (n_rows, 5)) * np.arange(1, 6) + 7
+    scaling = Scaling.fit(X, unskew=True)
+    assert np.array_equal(scaling.transform(X), np.vstack([scaling.transform(row[None]) for row in X]))
