@@ -23,4 +23,17 @@ PRIMITIVE void write_eight(int32_t *out, int32_t first, int32_t n_before, int32_
 }
 #endif
 
+/* Write first + j past the caches, to an `out` that is a multiple of 32, so that the old content is not read first.
+   Other threads see such writes only after finish_streaming(). */
+#if defined(__AVX2__) && !defined(SDRML_PORTABLE)
+PRIMITIVE void stream_eight(int32_t *out, int32_t first) {
+    __m256i counting = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    _mm256_stream_si256((__m256i *)out, _mm256_add_epi32(_mm256_set1_epi32(first), counting));
+}
+#define finish_streaming _mm_sfence
+#else
+#define stream_eight(out, first) write_eight(out, first, 0, 0)
+#define finish_streaming() ((void)0)
+#endif
+
 #endif

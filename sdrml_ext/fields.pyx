@@ -24,9 +24,13 @@ from sdrml_ext.simd cimport i32, i64, intp, mix32, prefetch, require, u32, u64
 
 cdef extern from "fields.h" nogil:
     void write_eight(i32* out, i32 first, i32 n_before, i32 jump)
+    void stream_eight(i32* out, i32 first)
+    void finish_streaming()
 
 cdef enum:
     USUAL_LEN = 8  # the default sdr_len, for which a code is written as one vector
+    UNROLLED = 8  # codes per turn of a loop; as many doubles fill a cache line
+    STREAMED_ROWS = 1 << 19  # the codes of so many rows would not stay in the caches anyway
     STARTS_PER_MARGIN = 10  # each margin has a tenth of the places where a run can start
     THURSDAY = 3  # the weekday of 1970-01-01, if Monday is 0
     DAYS_IN_400_YEARS = 146097
@@ -68,8 +72,33 @@ cdef void write_beyond(i32* code, i32 edge, i32 direction, double distance, i32 
         code[j] = (<i64>edge * sdr_len + direction * n_moves + j) // sdr_len + j
 
 
+cdef inline void write_runs(const i32* starts, intp n, i32 first_bit, i32 sdr_len, i32* code, intp code_step,
+                            const char* coming, intp value_bytes, bint streams) noexcept nogil:
+    """Write a run per start, past the caches if it `streams`, and meanwhile prefetch the `coming` values."""
+    cdef intp i = 0, j
+    while sdr_len == USUAL_LEN and i + UNROLLED <= n:
+        prefetch(coming + i * value_bytes)
+        for j in range(UNROLLED):
+            if streams:
+                stream_eight(code, first_bit + starts[i + j])
+            else:
+                write_eight(code, first_bit + starts[i + j], 0, 0)
+            code += code_step
+        i += UNROLLED
+    for j in range(i, n):
+        prefetch(coming + j * value_bytes)
+        write_run(code, first_bit + starts[j], sdr_len)
+        code += code_step
+
+
 cdef void write_line(const real* values, intp value_step, intp n, double low, double high, i32 sdr_size, i32 sdr_len,
                      i32 first_bit, i32* code, intp code_step) noexcept nogil:
+    write_or_stream_line(values, value_step, n, low, high, sdr_size, sdr_len, first_bit, code, code_step, False)
+
+
+cdef inline void write_or_stream_line(const real* values, intp value_step, intp n, double low, double high,
+                                      i32 sdr_size, i32 sdr_len, i32 first_bit, i32* code, intp code_step,
+                                      bint streams) noexcept nogil:
     cdef i32 n_starts = sdr_size - 2 * sdr_len + 1
     cdef i32 margin = max(n_starts // STARTS_PER_MARGIN, 1), last = n_starts - 2 * margin - 1
     cdef double steps, scale = last / (high - low)
@@ -77,14 +106,13 @@ cdef void write_line(const real* values, intp value_step, intp n, double low, do
     cdef i32 starts[BLOCK]  # too low or too high for a value that is missing or beyond the range
     cdef i32 n_unusual = 0
     cdef intp i
-    for i in range(n):  # these two loops have no branch, so the usual values go at the speed of memory
+    for i in range(n):  # no branch here or in write_runs, so the usual values go at the speed of memory
         place = (values[i * value_step] - low) * scale + (margin + 0.5)
         place = place if place > too_low else too_low
         starts[i] = <i32>(place if place < too_high else too_high)
         n_unusual += <u32>(starts[i] - margin) > <u32>last
-    for i in range(n):
-        prefetch(values + (i + BLOCK) * value_step)
-        write_run(code + i * code_step, first_bit + starts[i], sdr_len)
+    write_runs(starts, n, first_bit, sdr_len, code, code_step, <const char*>(values + BLOCK * value_step),
+               value_step * sizeof(real), streams)
     for i in range(n):
         if n_unusual == 0:
             break
@@ -126,6 +154,7 @@ cdef void write_columns(const real[:, :] values, const double[:, ::1] scales, i3
     cdef intp column, n, row = 0, value_step = values.strides[0] // <intp>sizeof(real)
     cdef i32* code
     cdef i32 bit
+    cdef bint streams = code_step == USUAL_LEN and values.shape[0] >= STREAMED_ROWS and <size_t>out % 32 == 0
     while row < values.shape[0]:
         n = min(<intp>BLOCK, values.shape[0] - row)
         for column in range(values.shape[1]):
@@ -133,10 +162,15 @@ cdef void write_columns(const real[:, :] values, const double[:, ::1] scales, i3
             if scales[column, 2] > 0:
                 write_circle(&values[row, column], value_step, n, scales[column, 2], sdr_size, sdr_len, bit, code,
                              code_step)
+            elif streams:
+                write_or_stream_line(&values[row, column], value_step, n, scales[column, 0], scales[column, 1],
+                                     sdr_size, sdr_len, bit, code, code_step, True)
             else:
                 write_line(&values[row, column], value_step, n, scales[column, 0], scales[column, 1], sdr_size,
                            sdr_len, bit, code, code_step)
         row += n
+    if streams:
+        finish_streaming()
 
 
 def write_numbers(values, const double[:, ::1] scales, i32 sdr_size, i32 sdr_len, i32 first_bit, i32[:, ::1] out,

@@ -257,3 +257,11 @@ def test_a_code_for_missing_does_not_stretch_the_range(share, code):
     values[1 : int(1000 * share)] = code
     low, high = ScalarEncoder().fit(values[:, None]).ranges_[0]
     assert 0 <= low < 29 and high == 40
+
+
+def test_a_column_too_long_for_the_caches_gets_the_codes_of_its_parts(rng):
+    values = rng.normal(size=(600_003, 1))
+    values[::1000] = np.nan
+    encoder = ScalarEncoder(value_range=(-2, 2), n_threads=1).fit(values)
+    parts = [encoder.encode(part) for part in np.array_split(values, 7)]
+    np.testing.assert_array_equal(encoder.encode(values), np.vstack(parts))
