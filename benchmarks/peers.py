@@ -8,6 +8,8 @@ import numpy as np
 from benchmarks.data import as_csr, as_packed
 from benchmarks.harness import THREADS, Job
 
+Labelled = tuple[np.ndarray, np.ndarray]  # X and y
+
 # What each peer, or the library that does its arithmetic, reads from the environment when it loads.
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -139,31 +141,52 @@ def torch_network(widths: list[int]) -> Any:
     )
 
 
+def torch_twin(model: Any) -> Any:
+    """A PyTorch network with the weights of a fitted scikit-learn one."""
+    import torch
+
+    network = torch_network([len(model.coefs_[0]), *map(len, model.intercepts_)])
+    for layer, weights, biases in zip(network[::2], model.coefs_, model.intercepts_, strict=True):
+        layer.weight.data, layer.bias.data = torch.tensor(weights.T.copy()).float(), torch.tensor(biases).float()
+    return network
+
+
 def network_trainers(
-    X: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], optimizer: str, batch_size: int, threads: int = THREADS
+    train: Labelled, test: Labelled, hidden: tuple[int, ...], optimizer: str, rate: float, batch_size: int, threads: int
 ) -> dict[str, Job]:
-    """One pass in PyTorch and in scikit-learn, of up to 200 steps. PyTorch runs batches of 1 best on one thread."""
+    """One pass of a new network in PyTorch and in scikit-learn, and its accuracy on `test`.
+
+    Both start from Glorot's weights, as ours does. PyTorch runs batches of 1 best on one thread.
+    """
     import torch
     from sklearn.neural_network import MLPClassifier
 
-    classes = np.unique(y)
-    X, y = X[: 200 * batch_size], y[: 200 * batch_size]
-    inputs, labels = torch.tensor(np.ascontiguousarray(X, np.float32)), torch.tensor(y).long()
-    network = torch_network([X.shape[1], *hidden, len(classes)])
-    stepper = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](network.parameters(), 1e-3, fused=True)
+    (X, y), classes = train, np.unique(train[1])
+    inputs, test_inputs = (torch.tensor(np.ascontiguousarray(rows, np.float32)) for rows in (X, test[0]))
+    labels = torch.tensor(np.searchsorted(classes, y))
 
-    def torch_epoch() -> None:
+    def torch_epoch() -> Any:
         torch.set_num_threads(1 if batch_size == 1 else threads)
+        torch.manual_seed(0)
+        network = torch_network([X.shape[1], *hidden, len(classes)])
+        for layer in network[::2]:
+            torch.nn.init.xavier_uniform_(layer.weight)
+        stepper = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](network.parameters(), rate, fused=True)
         for start in range(0, len(y), batch_size):
             stepper.zero_grad()
             rows = slice(start, start + batch_size)
             torch.nn.functional.cross_entropy(network(inputs[rows]), labels[rows]).backward()
             stepper.step()
+        return network
 
-    model = MLPClassifier(
-        hidden, solver=optimizer, batch_size=min(batch_size, len(y)), alpha=0, momentum=0, shuffle=False
-    )
+    def sklearn_epoch() -> Any:
+        plain = {"alpha": 0, "momentum": 0, "shuffle": False, "random_state": 0, "learning_rate_init": rate}
+        model = MLPClassifier(hidden, solver=optimizer, batch_size=min(batch_size, len(y)), **plain)
+        return model.partial_fit(X, y, classes=classes)
+
     return {
-        "PyTorch": Job(torch_epoch, len(y)),
-        "scikit-learn": Job(lambda: model.partial_fit(X, y, classes=classes), len(y)),
+        "PyTorch": Job(
+            torch_epoch, len(y), lambda net: np.mean(classes[net(test_inputs).argmax(1).numpy()] == test[1])
+        ),
+        "scikit-learn": Job(sklearn_epoch, len(y), lambda model: model.score(*test)),
     }
