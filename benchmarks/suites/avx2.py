@@ -18,12 +18,13 @@ from sdrml import MLPClassifier
 
 
 def race_networks(bench: Bench) -> None:
-    pixels, y, test_pixels, _ = mnist(bench.size(60_000))
+    pixels, y, test_pixels, y_test = mnist(bench.size(60_000))
     X, X_test = pixels / np.float32(255), test_pixels / np.float32(255)
     for optimizer, batch_size, target in [("sgd", 1, 25), ("sgd", 128, 3), ("adam", 128, 3)]:
-        race_training(bench, f"MLP on MNIST, batch {batch_size}, {optimizer}", X, y, optimizer, batch_size, target)
-    theirs = neural_network.MLPClassifier((200, 100), max_iter=1, random_state=0).fit(X, y)
-    race_prediction(bench, "MLP on MNIST, predict 10,000 rows", MLPClassifier().fit(X, y), theirs, X_test, 2)
+        name = f"MLP on MNIST, batch {batch_size}, {optimizer}"
+        race_training(bench, name, X, y, optimizer, batch_size, target, test=(X_test, y_test))
+    theirs = neural_network.MLPClassifier((200, 100), max_iter=10, random_state=0).fit(X, y)
+    race_prediction(bench, "MLP on MNIST, predict 10,000 rows", MLPClassifier().fit(X, y), theirs, X_test, 2, y_test)
 
 
 def run(bench: Bench) -> None:

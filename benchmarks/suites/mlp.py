@@ -15,24 +15,22 @@ from sdrml import MLPClassifier
 from sdrml.optim import SGD
 
 MOST_STEPS = 5000  # every contestant gets the rows for these, since the peers would take minutes at a batch of 1
-SCORED_ROWS = 10_000
 
 
 def race_training(
     bench: Bench, name: str, X: Any, y: Any, optimizer: str, batch_size: int, target: float = 1,
-    hidden: tuple[int, ...] = (200, 100), threads: int = THREADS, test: Labelled | None = None,
+    hidden: tuple[int, ...] = (200, 100), threads: int = THREADS, *, test: Labelled,
 ) -> None:  # fmt: skip
     """One epoch of `fit`, its checks and set-up included, with the extras that the peers lack turned off.
 
-    The quality is the accuracy of the model that was trained, on `test` or else on the first training rows.
+    The quality is the accuracy of the model that was trained, on `test`.
     """
     X, y = X[: MOST_STEPS * batch_size], y[: MOST_STEPS * batch_size]
-    scored = test or (X[:SCORED_ROWS], y[:SCORED_ROWS])
     rate = 0.1 * (batch_size / 128) ** 0.5 if optimizer == "sgd" else 1e-3
     plain = {"dropout": 0, "weight_decay": 0, "label_smoothing": 0, "standardize": False, "schedule": "constant"}
     model = MLPClassifier(hidden, optimizer, rate, batch_size, 1, n_threads=threads, **plain)
-    ours = Job(lambda: model.fit(X, y), len(y), lambda fitted: fitted.score(*scored))
-    peers = network_trainers((X, y), scored, hidden, optimizer, rate, batch_size, threads)
+    ours = Job(lambda: model.fit(X, y), len(y), lambda fitted: fitted.score(*test))
+    peers = network_trainers((X, y), test, hidden, optimizer, rate, batch_size, threads)
     bench.race(name, ours, peers, target, unit="samples")
 
 

@@ -86,7 +86,7 @@ def race_table(
         {"scikit-learn": both(their_perceptron(3, threads)), "averaged": both(their_averaged_perceptron(3, threads))},
         target,
     )
-    race_training(bench, f"MLP, batch 128: {name}", X, y, "adam", 128, threads=threads)
+    race_training(bench, f"MLP, batch 128: {name}", X, y, "adam", 128, threads=threads, test=(X_test, y_test))
 
 
 def run(bench: Bench) -> None:

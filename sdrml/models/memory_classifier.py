@@ -201,7 +201,8 @@ class MemoryClassifier(Classifier):
         distances : ndarray of shape (n_samples, n_neighbors)
             Euclidean, in the reduced space if there is one. With `rescore=False` hits take their place.
         indices : ndarray of shape (n_samples, n_neighbors)
-            Each neighbour's place among all the samples given so far. With `rescore=False`, -1 pads a short row.
+            Each neighbour's place among all the samples given since the model was first fitted. With `rescore=False`,
+            -1 pads a short row.
 
         Examples
         --------
@@ -283,10 +284,12 @@ class MemoryClassifier(Classifier):
 
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, reset: bool, partial: bool) -> Self:
         X = self._check_X(X, reset)
-        labels, moved = self._check_y(y, X.shape[0], reset, classes)
+        labels, moved = self._check_y(y, X.shape[0], reset, classes, partial)
         weights, n_given = self._sample_weights(sample_weight, labels, partial), len(labels)
         samples = (Samples.none() if reset else self._recollection.samples).with_classes(moved, len(self.classes_))
-        if not reset and is_weightless(weights):
+        if partial and is_weightless(weights):
+            if reset:
+                return self._left_unfitted()
             self._recollection = self._recollection.passing_over(samples, n_given)
             return self
         weights, X, labels, numbers = without_weightless(weights, X, labels, np.arange(n_given))

@@ -9,7 +9,16 @@ from sklearn.base import is_classifier
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 
-from sdrml import MLPClassifier, MLPRegressor, NaiveBayes, Perceptron, SDRClassifier, SDRRegressor, random_codes
+from sdrml import (
+    MemoryClassifier,
+    MLPClassifier,
+    MLPRegressor,
+    NaiveBayes,
+    Perceptron,
+    SDRClassifier,
+    SDRRegressor,
+    random_codes,
+)
 from sdrml._core.stream_sample import EVEN, MOSTLY_LATE, SAMPLE_ROWS, Batch, StreamSample
 
 STEPPED = [MLPClassifier, Perceptron, SDRClassifier]
@@ -91,7 +100,7 @@ def test_a_saved_stream_goes_on_as_the_original(rng, make):
     np.testing.assert_array_equal(*(each.predict(X) for each in copies))
 
 
-@pytest.mark.parametrize("make", [*STEPPED, NaiveBayes, MLPRegressor])
+@pytest.mark.parametrize("make", [*STEPPED, NaiveBayes, MLPRegressor, MemoryClassifier])
 def test_a_first_batch_of_weight_zero_is_passed_over(rng, make):
     X, y = rng.standard_normal((100, 3)), np.arange(100) % 2
     model = small(make).partial_fit(X[:1] + 500, [7], sample_weight=0)
