@@ -4,7 +4,7 @@ Arrow tells neither the line of a row nor that a quote was left open, so this pa
 
     line 1   a,"two          one row, with line 1
     line 2   lines"
-    line 3   ,               no row: it has only delimiters and blanks
+    line 3   ,               no row, unless empty rows are kept: it has only delimiters and blanks
     line 4   b,5" nail       one row: a quote counts only at the start of a cell
     line 5   c,"open         not finished: it is left for the next block
 """
@@ -47,6 +47,13 @@ cdef inline bint is_empty(const char* p, const char* stop, char delimiter) noexc
     return True
 
 
+cdef inline bint is_blank(const char* p, const char* stop, char delimiter) noexcept nogil:
+    """Whether a line holds only blanks, and so no cells at all. Tabs between cells are no blanks."""
+    while p < stop and (p[0] == b" " or p[0] == b"\r" or (p[0] == b"\t" and delimiter != b"\t")):
+        p += 1
+    return p == stop
+
+
 def byte_range(bytes text):
     """The lowest and the highest byte, which tell whether a text has NUL characters and whether it is ASCII."""
     cdef const u8* values = <const u8*><const char*>text
@@ -68,7 +75,7 @@ def count_lines(bytes text):
     return count
 
 
-def scan(bytes text, char delimiter, bint quotes):
+def scan(bytes text, char delimiter, bint quotes, bint keeps_empty_rows=False):
     """Scan whole lines, each ending in a newline.
 
     Returns
@@ -78,7 +85,7 @@ def scan(bytes text, char delimiter, bint quotes):
     n_bytes, n_lines : int
         How much was scanned. The rest is a row whose quoted cell does not close within `text`.
     untidy : bool
-        Whether there are empty rows, or spaces outside a cell's quotes. Arrow would misread both.
+        Whether lines were left out, or there are spaces outside a cell's quotes. Arrow would misread both.
     """
     require(text.endswith(b"\n"), "text must end with a line break")
     require(delimiter != b"\n" and delimiter != b'"', "the delimiter cannot be a line break or a quote")
@@ -124,7 +131,7 @@ def scan(bytes text, char delimiter, bint quotes):
                 quote = find(p, end, b'"')
             if unfinished or stray:
                 break
-            if is_empty(start, newline, delimiter):
+            if is_blank(start, newline, delimiter) if keeps_empty_rows else is_empty(start, newline, delimiter):
                 untidy = True
             else:
                 rows[n_rows, 0], rows[n_rows, 1], rows[n_rows, 2] = start - begin, newline + 1 - begin, first_line

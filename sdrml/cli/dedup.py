@@ -41,6 +41,12 @@ def dedup(
     removed: Annotated[Path | None, Option(metavar="FILE", help="Write the duplicates, with their matches.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page for choosing a threshold.")] = None,
     state: Annotated[Path | None, Option(metavar="FILE", help="Carry on from earlier runs, and save this one.")] = None,
+    replaces: Annotated[
+        list[str] | None, Option(metavar="NAME@DIGEST", help="Forget this earlier file, which the input corrects.")
+    ] = None,
+    continued: Annotated[
+        bool, Option("--continued", help="The input adds to the earlier files with its name, as a log does.")
+    ] = False,
     against: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Compare only with this file's records; may be repeated.")
     ] = None,
@@ -73,6 +79,8 @@ def dedup(
     on_cluster = scheduler is not None or workers is not None
     if scheduler is not None:
         refuse_given("starts a cluster, and so does not go with --scheduler", workers=workers)
+    if state is None:
+        refuse_given("needs --state", replaces=replaces, continued=continued or None)
     check_outputs([output, kept, removed, report, None if on_cluster else state], [*data, *(against or ())])
     asked = Comparison(text, vector, embed, ngram, min_similarity, recall, capacity, seed)
     options = inputs.reading_options(
@@ -80,19 +88,22 @@ def dedup(
         encoding=encoding, n_threads=threads, fills_blanks=measure == "equal",
     )  # fmt: skip
     if text or vector is not None or state:
+        from sdrml.cli.cleaning.job import History
         from sdrml.cli.cleaning.run import Outputs, clean
+        from sdrml.cli.cleaning.state_file import open_state
 
         reason = "does not apply to records, which are compared by --text or --vector"
         refuse_given(reason, measure=measure, label=label, ignore=ignore, feature=feature, decimal=decimal)
         if against:
             refuse_given("does not go with --against, which holds one set whole", state=state, capacity=capacity)
-        job = data, against or [], state, asked, options, Outputs(kept, removed, report, output, as_json)
         if on_cluster:
-            from sdrml.cli.dedup_cluster import clean_on_cluster
+            from sdrml.cli.dedup_cluster import open_on_cluster
 
-            clean_on_cluster(scheduler, workers, *job)
+            opening = open_on_cluster(scheduler, workers, state, asked, options)
         else:
-            clean(*job)
+            opening = open_state(state, asked, threads)
+        history, outputs = History(replaces or [], continued), Outputs(kept, removed, report, output, as_json)
+        clean(data, against or [], opening, history, options, outputs)
         return
 
     from sdrml.cli.cleaning.numeric_rows import write_matches

@@ -7,9 +7,8 @@ Any other input is read by the client alone, which sends its items to the worker
 import re
 import uuid
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,32 +17,23 @@ import numpy as np
 from sdrml import distributed
 from sdrml.cli.cleaning import state_file
 from sdrml.cli.cleaning.comparison import Comparison
-from sdrml.cli.cleaning.job import Job
 from sdrml.cli.cleaning.judge import Dropped, Judge
 from sdrml.cli.cleaning.ledger import Ledger
-from sdrml.cli.cleaning.records import RecordReader, Records
-from sdrml.cli.cleaning.run import Outputs, run_job, show_summary
+from sdrml.cli.cleaning.state_file import OpenState
 from sdrml.cli.options import given
 from sdrml.datasets.formats import format_of
 from sdrml.datasets.options import Options
 from sdrml.datasets.source import Source
 from sdrml.distributed.manifest import MANIFEST, Manifest
-from sdrml.memory.matches import Neighbours
 
 LEDGER_FILE = re.compile(r"ledger-[0-9a-f]{32}\.sdrml")
 
 
-def clean_on_cluster(
-    scheduler: str | None,
-    n_workers: int | None,
-    paths: Sequence[Path],
-    against: Sequence[Path],
-    state: Path | None,
-    asked: Comparison,
-    options: Options,
-    outputs: Outputs,
-) -> None:
-    """As `clean`, on the scheduler's cluster or else on local workers. The state is a folder, and is saved last."""
+@contextmanager
+def open_on_cluster(
+    scheduler: str | None, n_workers: int | None, state: Path | None, asked: Comparison, options: Options
+) -> Iterator[OpenState]:
+    """As `open_state`, on the scheduler's cluster or else on local workers. The state is a folder."""
     with ExitStack() as stack:
         if state:
             if state.exists() and not state.is_dir():
@@ -55,87 +45,79 @@ def clean_on_cluster(
         client = stack.enter_context(_connect(scheduler, n_workers, options.n_threads))
         try:
             memory = stack.enter_context(_open_memory(saved, comparison, client))
-            judge = stack.enter_context(closing(ClusterJudge(memory, comparison.min_similarity)))
-            reader = ClusterReader(comparison, options, bool(outputs.kept or outputs.removed), judge, ledger)
-            n_files = len(ledger.files)
-            summary = run_job(Job(reader, judge, ledger), paths, against, bool(state), outputs)
-            if state and len(ledger.files) > n_files:
-                _save_state(state, comparison, memory, ledger)
+            saving = (lambda: _save_state(state, comparison, memory, ledger)) if state else None
+            yield OpenState(comparison, ClusterJudge(memory, comparison, options.encoding), ledger, saving)
         except distributed.ShardsLostError as error:
             cause = f"a worker died, and shards {error.shards} with it"
             raise ConnectionError(f"{cause}; the state is as it was, so run the command again") from None
-    show_summary(summary, outputs)
 
 
 class ClusterJudge(Judge):
-    """While `file` is set, the workers go through it on their own, and each batch is given its share of the answers."""
+    """Sends the items to a sharded memory, unless the workers can read their file."""
 
-    def __init__(self, memory: Any, min_similarity: float | None) -> None:
-        super().__init__(memory, min_similarity)
-        self.file: distributed.Records | None = None
-        self._sharded = memory
-        self._answers: Any = None  # the iterator over the file's rounds, once the first batch has asked
-        self._dropped, self._next_key = Dropped.joined([]), 0
+    def __init__(self, memory: Any, comparison: Comparison, encoding: str) -> None:
+        super().__init__(memory, comparison.min_similarity)
+        self._comparison, self._encoding = comparison, encoding
 
-    def deduplicate(self, keys: np.ndarray, items: Any) -> Dropped:
-        if self.file is None:
-            return super().deduplicate(keys, items)
-        return self._share(keys, self.file, self._sharded.deduplicate_in_rounds(None, self.file, self.min_similarity))
-
-    def look_up(self, keys: np.ndarray, items: Any) -> Dropped:
-        if self.file is None:
-            return super().look_up(keys, items)
-        return self._share(keys, self.file, self._sharded.search_in_rounds(self.file, 1, self.min_similarity))
-
-    def remember(self, keys: Any, items: Any) -> None:
-        if self.file is None:
-            super().remember(keys, items)
-        elif self._answers is None:
-            self._sharded.add(None, self.file)
-            self._answers = iter(())
-
-    def finish_file(self) -> None:
-        """Let the workers' call come to its end, which makes it final."""
-        deque(self._answers or (), maxlen=0)
-        self.file = self._answers = None
-
-    def close(self) -> None:
-        """Stop a call that is under way."""
-        if hasattr(self._answers, "close"):
-            self._answers.close()
-
-    def _share(self, keys: np.ndarray, file: distributed.Records, answers: Iterator[Neighbours]) -> Dropped:
-        """The duplicates among these keys. Only the first batch's `answers` is ever started."""
-        if self._answers is None:
-            self._answers, self._next_key = answers, file.first_key
-        parts = [self._dropped.between(keys[0], self._next_key)]
-        while self._next_key <= keys[-1]:
-            if (found := next(self._answers, None)) is None:
-                raise ValueError(f"the workers see fewer records in {file.paths[0]} than this machine does")
-            parts.append(Dropped(self._next_key + np.flatnonzero(found.found), found.keys, found.similarities))
-            self._next_key += len(found)
-        self._dropped = Dropped.joined(parts)
-        return self._dropped.between(keys[0], keys[-1] + 1)
+    @contextmanager
+    def for_file(self, source: Source, first_key: int) -> Iterator[Judge]:
+        comparison = self._comparison
+        is_ready = comparison.embed is None and self._encoding == Options().encoding and source.is_plain_file
+        if not is_ready or format_of(source, self._encoding) not in ("jsonl", "parquet"):
+            yield self
+            return
+        file = distributed.Records(source.path, comparison.vector or comparison.text or [], first_key=first_key)
+        with closing(FileJudge(self.memory, self.min_similarity, file)) as judge:
+            yield judge
+            judge.finish()
 
     def _check_room(self) -> None:
         """Each worker checks its own."""
 
 
-@dataclass
-class ClusterReader(RecordReader):
-    """Tells the judge of each file that the workers can read."""
+class FileJudge(Judge):
+    """The first batch has the workers go through the whole file, and each batch is given its share of the answers."""
 
-    judge: Any = None
-    ledger: Any = None
+    memory: Any
 
-    def read(self, source: Source) -> Iterator[Records]:
-        comparison, encoding = self.comparison, self.options.encoding
-        is_ready = comparison.embed is None and encoding == Options().encoding
-        if is_ready and source.is_plain_file and format_of(source, encoding) in ("jsonl", "parquet"):
-            column = comparison.vector or comparison.text or []
-            self.judge.file = distributed.Records(source.path, column, first_key=self.ledger.n_records)
-        yield from super().read(source)
-        self.judge.finish_file()
+    def __init__(self, memory: Any, min_similarity: float | None, file: distributed.Records) -> None:
+        super().__init__(memory, min_similarity)
+        self._file, self._is_stored = file, False
+        self._answers: Any = None  # the iterator over the file's rounds
+        self._dropped, self._next_key = Dropped.joined([]), file.first_key
+
+    def deduplicate(self, keys: np.ndarray, items: Any) -> Dropped:
+        self._answers = self._answers or self.memory.deduplicate_in_rounds(None, self._file, self.min_similarity)
+        return self._share(keys)
+
+    def look_up(self, keys: np.ndarray, items: Any) -> Dropped:
+        self._answers = self._answers or self.memory.search_in_rounds(self._file, 1, self.min_similarity)
+        return self._share(keys)
+
+    def remember(self, keys: Any, items: Any) -> None:
+        if not self._is_stored:
+            self.memory.add(None, self._file)
+            self._is_stored = True
+
+    def finish(self) -> None:
+        """Let the workers' call come to its end, which makes it final."""
+        deque(self._answers or (), maxlen=0)
+
+    def close(self) -> None:
+        """Stop a call that is under way, which undoes it."""
+        if self._answers:
+            self._answers.close()
+
+    def _share(self, keys: np.ndarray) -> Dropped:
+        """The duplicates among these keys."""
+        parts = [self._dropped.between(keys[0], self._next_key)]
+        while self._next_key <= keys[-1]:
+            if (found := next(self._answers, None)) is None:
+                raise ValueError(f"the workers see fewer records in {self._file.paths[0]} than this machine does")
+            parts.append(Dropped(self._next_key + np.flatnonzero(found.found), found.keys, found.similarities))
+            self._next_key += len(found)
+        self._dropped = Dropped.joined(parts)
+        return self._dropped.between(keys[0], keys[-1] + 1)
 
 
 def _connect(scheduler: str | None, n_workers: int | None, n_threads: int | None) -> Any:

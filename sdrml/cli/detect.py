@@ -14,6 +14,7 @@ def detect(
     time: Annotated[str | None, Option(metavar="COLUMN", help="The times, for daily and weekly cycles.")] = None,
     value: Annotated[Columns, Option(metavar="COLUMN", help="A metric; may be repeated.")] = None,
     by: Annotated[Columns, Option(metavar="COLUMN", help="What tells the series apart; may be repeated.")] = None,
+    as_one: Annotated[bool, Option("--as-one", help="Score rows together that look like several series.")] = False,
     state: Annotated[Path | None, Option(metavar="FILE", help="Go on from this file, and save to it.")] = None,
     threshold: Annotated[float | None, Option(help="The score from which on a row is an alarm.")] = None,
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
@@ -32,6 +33,7 @@ def detect(
     from sdrml.cli.detection.chart import Chart
     from sdrml.cli.detection.feed import Feed, keeping_progress
     from sdrml.cli.detection.fleet import Fleet
+    from sdrml.cli.detection.mixing import MixingCheck
     from sdrml.datasets.options import Options
     from sdrml.datasets.source import Source
 
@@ -42,10 +44,13 @@ def detect(
     with Source(data, live=True) as source:
         feed = Feed(source, options, time, value or [], by or [], fleet.day_first, fleet.timezone, fleet.is_continued)
         fleet.match(feed)
+        mixing = None if as_one or fleet.is_continued else MixingCheck(feed)
         chart = Chart(feed.metric_names) if plot else None
         with open_output(output) as file, keeping_progress(source.is_live) as caught:
             writer = AnswerWriter(file, feed, as_json)
             for rows in feed:
+                if mixing:
+                    mixing.check(rows)
                 with uninterrupted():  # so that the state holds just the rows that were answered
                     scores, alarms = fleet.update(rows)
                     writer.write(rows, scores, alarms)

@@ -117,7 +117,7 @@ class Column:
     @property
     def width(self) -> int:
         """The length of its first vector."""
-        return len(self.sample[0].strip("[](){}").replace(",", " ").split())
+        return len(next(filter(None, self.sample), "").strip("[](){}").replace(",", " ").split())
 
     @property
     def repeats(self) -> bool:

@@ -24,11 +24,12 @@ THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    next_line: int
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How rows are cut into cells. A space as the delimiter stands for any run of spaces."""
+    """How rows are cut into cells. A space as the delimiter stands for any run of spaces and tabs."""
 
     delimiter: str
     quotes: bool = True
@@ -42,13 +43,13 @@ class Dialect:
             if self.quotes and '"' in plain:
                 cells, stop = self._quoted_row(text, position)
             elif self.delimiter == " ":
-                cells = [cell for cell in plain.strip("\t\r\n").split(" ") if cell]
+                cells = [cell for cell in plain.strip("\r\n").replace("\t", " ").split(" ") if cell]
             else:
                 cells = list(map(str.strip, plain.split(self.delimiter)))
+            next_line = line + text.count("\n", position, stop)
             if any(cells):
-                yield Row(line, cells)
-            line += text.count("\n", position, stop)
-            position = stop
+                yield Row(line, cells, next_line)
+            position, line = stop, next_line
 
     def _quoted_row(self, text: str, position: int) -> tuple[list[str], int]:
         cells = []
@@ -65,14 +66,14 @@ class Dialect:
 
 @functools.cache
 def _cell_pattern(delimiter: str) -> re.Pattern[str]:
-    mark = re.escape(delimiter)
+    mark = " \t" if delimiter == " " else re.escape(delimiter)
     return re.compile(rf" *+(?:({QUOTED}) *?\r*|([^{mark}\n]*))([{mark}\n])")
 
 
 @dataclass
 class Layout:
     dialect: Dialect
-    first_line: int  # of the data
+    first_line: int  # after the titles and the header
     columns: list[Column]
     n_cells: int  # in a row. Those past the columns are empty, as when each row ends in a delimiter
     n_promised: int | None = None  # the count on the first line of a file of word vectors
@@ -97,7 +98,7 @@ def find_layout(path: StrPath, text: str, header: bool | None, quotes: bool, nam
     if len(given) == width - 1 and all(map(is_word, given)) and _starts_with_row_labels(data):
         given = ["", *given]  # R writes no name above its row labels
     if header is None:
-        header = _is_header(path, Row(first.line, given), data, names)
+        header = _is_header(path, first._replace(cells=given), data, names)
     if not header:
         # With no header below it, a title may be a row of data that lacks some values.
         are_titles = width > 2 and not is_word(first.cells[0])
@@ -105,7 +106,8 @@ def find_layout(path: StrPath, text: str, header: bool | None, quotes: bool, nam
         if not are_titles and not all(row.cells[0].startswith(("#", "sep=")) for row in titles):
             first = rows[0]
         data = [row.cells for row in rows if row.line >= first.line and len(row.cells) == width][:n_sampled]
-        return Layout(dialect, first.line, _columns([None] * width, data or [[""] * width]), width)
+        first_line = max((row.next_line for row in titles if row.line < first.line), default=1)
+        return Layout(dialect, first_line, _columns([None] * width, data or [[""] * width]), width)
 
     if not below:
         raise ReadError(path, "it has a header but no rows of data")
@@ -114,7 +116,7 @@ def find_layout(path: StrPath, text: str, header: bool | None, quotes: bool, nam
         wrong = next((row for row in below if len(row.cells) != len(given)), below[0])
         raise ReadError(path, f"it has {len(wrong.cells)} columns, but the header has {len(given)}", wrong.line)
     padded = [given[0].removeprefix("# "), *given[1:], *[""] * width][:width]
-    return Layout(dialect, below[0].line, _columns(padded, data), width)
+    return Layout(dialect, first.next_line, _columns(padded, data), width)
 
 
 def decimal_mark(path: StrPath, columns: Sequence[Column], delimiter: str) -> str:

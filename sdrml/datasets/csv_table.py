@@ -27,7 +27,7 @@ NO_QUOTES = "if quotes are plain text in this file, set quotes to false (--no-qu
 
 
 class Block(NamedTuple):
-    """Whole rows, none of them empty, and the line on which each starts."""
+    """Whole rows, with no blank lines between them, and the line on which each starts."""
 
     text: bytes
     lines: np.ndarray
@@ -55,7 +55,7 @@ class CsvTable(Table):
         bom = codecs.BOM_UTF8 if source.head.startswith(codecs.BOM_UTF8) else b""
         self.heading = bom + start[:position]  # all that comes before the first row of data
         self._texts = itertools.chain([start[position:]], texts)
-        self._delimiter = self.layout.dialect.delimiter
+        self._delimiter, self._keeps_empty_rows = self.layout.dialect.delimiter, options.keeps_empty_rows
 
     def map(
         self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
@@ -79,11 +79,7 @@ class CsvTable(Table):
                 return convert_rows(self._batch(found[1], block.lines, rest, (), decimal, found[0]))
             with suppress(pa.ArrowInvalid, ReadError):  # as text, the cells are tidied, or the fault is named
                 return convert_rows(self._batch(block.text, block.lines, every_position, as_numbers, decimal))
-            try:
-                batch = self._batch(block.text, block.lines, every_position, (), decimal)
-            except pa.ArrowInvalid:
-                batch = self._batch(self._evened(block), block.lines, every_position, (), decimal)
-            return convert_rows(batch)
+            return convert_rows(self._batch_of_text(block, decimal))
 
         return map_in_order(parse_and_convert, self._blocks(), self._n_threads)
 
@@ -98,7 +94,7 @@ class CsvTable(Table):
                 continue  # scanning again only when the text has doubled keeps the time linear
             text = b"".join(waiting)
             try:
-                rows, n_bytes, n_lines, untidy = records.scan(text, ord(self._delimiter), self.layout.dialect.quotes)
+                rows, n_bytes, n_lines, untidy = self._scan(text)
             except records.QuoteError as error:
                 opening, closing = (line + offset for offset in error.args)
                 where = "" if closing == opening else f", on line {closing}"
@@ -118,6 +114,9 @@ class CsvTable(Table):
         if self.layout.n_promised not in (None, n_rows):
             raise ReadError(self.path, f"it promises {self.layout.n_promised:,} vectors, but has {n_rows:,}")
 
+    def _scan(self, text: bytes) -> tuple[np.ndarray, int, int, bool]:
+        return records.scan(text, ord(self._delimiter), self.layout.dialect.quotes, self._keeps_empty_rows)
+
     def _refuse_totals(self, last_row: bytes, line: int) -> None:
         """A spreadsheet's row of totals would pass for a sample wherever its first cell is read as text."""
         first_cell = last_row.decode(errors="ignore").split(self._delimiter)[0].strip('" ')
@@ -132,12 +131,15 @@ class CsvTable(Table):
         return self._spaced(text)
 
     def _spaced(self, text: bytes) -> bytes:
-        """Where spaces are the delimiter, leave one between cells and none at the ends of a row."""
+        """Where spaces are the delimiter, leave one space between cells and none at the ends of a row."""
         if self._delimiter != " ":
             return text
         if self.layout.dialect.quotes and b'"' in text:
+            if b"\t" in text:
+                text = re.sub(rf"(?<![^ \t\n])({QUOTED})|\t".encode(), lambda found: found[1] or b" ", text)
             spare = rf"(?<![^ \n])({QUOTED})|(?<![^\n]) +| ++(?=[\r\n])|( ) +"
             return re.sub(spare.encode(), rb"\1\2", text)
+        text = text.replace(b"\t", b" ")
         while b"  " in text:
             text = text.replace(b"  ", b" ")
         return b"\n".join([line.strip(b" \r") for line in text.split(b"\n")])
@@ -177,21 +179,37 @@ class CsvTable(Table):
         cells = pa.record_batch(cells.columns[: len(kept)], names=names)
         return Batch(self.path, cells, lines, "line", kept, decimal, as_pixels)
 
-    def _evened(self, block: Block) -> bytes:
-        """Give each row the same number of cells, where only empty ones at its end differ. Else name the fault."""
-        spans = records.scan(block.text, ord(self._delimiter), self.layout.dialect.quotes)[0][:, :2].tolist()
-        evened = []
-        for (start, stop), line in zip(spans, block.lines.tolist(), strict=True):
-            text = block.text[start:stop].decode()
-            if "\r" in re.sub(QUOTED if self.layout.dialect.quotes else "$", "", text).rstrip("\r\n"):
-                raise ReadError(self.path, "it has a carriage return in the middle of a row", line)
-            cells = next(self.layout.dialect.rows(text), (line, [""]))[1]
-            if len(cells) < len(self.columns) or any(cells[len(self.columns) :]):
-                raise self._uneven(len(cells), line)
-            n_spare = len(cells) - self.layout.n_cells
-            kept = text.rstrip("\r\n").rsplit(self._delimiter, max(n_spare, 0))[0]
-            evened.append(kept + self._delimiter * -n_spare + "\n")
-        return "".join(evened).encode()
+    def _batch_of_text(self, block: Block, decimal: str) -> Batch:
+        """All cells as text. If Arrow refuses the rows as they are, they are evened out, or the fault is named."""
+        every_position = list(range(self.layout.n_cells))
+        with suppress(pa.ArrowInvalid):
+            return self._batch(block.text, block.lines, every_position, (), decimal)
+        text, spans = block.written
+        rows = [
+            self._evened(self._tidied(text, spans[row : row + 1]).decode(), line)
+            for row, line in enumerate(block.lines.tolist())
+        ]
+        with suppress(pa.ArrowInvalid):
+            return self._batch(b"".join(rows), block.lines, every_position, (), decimal)
+        for row, evened in enumerate(rows):
+            try:
+                self._batch(evened, block.lines[row : row + 1], every_position, (), decimal)
+            except pa.ArrowInvalid:
+                break
+        raise ReadError(self.path, f"its quotes do not set its cells apart; {NO_QUOTES}", int(block.lines[row]))
+
+    def _evened(self, text: str, line: int) -> bytes:
+        """Give a row as many cells as the others, where only empty ones at its end differ. Else name the fault."""
+        if "\r" in re.sub(QUOTED if self.layout.dialect.quotes else "$", "", text).rstrip("\r\n"):
+            raise ReadError(self.path, "it has a carriage return in the middle of a row", line)
+        row = next(self.layout.dialect.rows(text), None)
+        if row is None:
+            return (self._delimiter * (self.layout.n_cells - 1) + "\n").encode()
+        if len(row.cells) < len(self.columns) or any(row.cells[len(self.columns) :]):
+            raise self._uneven(len(row.cells), line)
+        n_spare = len(row.cells) - self.layout.n_cells
+        kept = text.rstrip("\r\n").rsplit(self._delimiter, max(n_spare, 0))[0]
+        return (kept + self._delimiter * -n_spare + "\n").encode()
 
     def _uneven(self, n_cells: int, line: int) -> ReadError:
         cause = f"it has {n_cells} columns, but other rows have {len(self.columns)}"

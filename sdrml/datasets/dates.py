@@ -25,7 +25,16 @@ WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 # The patterns are for Arrow, and for text in lower case.
 COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"  # 20240131, which may go on as t183000
 NUMBER = r"^-?\d+(\.\d*)?(e\+?\d+)?$"
-SHORT_DATE = r"^\d\d[/.]\d\d[/.]\d\d$"
+YEAR, MONTH, DAY_OF_MONTH = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+HOUR, SIXTIETH = r"([01]\d|2[0-4])", r"[0-5]\d"
+DIGITS_OF_A_DATE = "^({})$".format(  # all of which are also numbers of seconds, or of their fractions
+    "|".join([
+        rf"{YEAR}({MONTH}({DAY_OF_MONTH}{HOUR}({SIXTIETH}{SIXTIETH}(\d{{1,9}}))?)?)?",  # 2024, 202401, 2024013118
+        rf"[23]\d{MONTH}{DAY_OF_MONTH}({HOUR}({SIXTIETH}){{0,2}})?",  # 240131, 2401311830
+        rf"([0-3]?\d{MONTH}|[01]?\d{DAY_OF_MONTH}){YEAR}",  # 31012024, 1312024
+        rf"{YEAR}[0-3]\d\d",  # 2024031, with the day of the year
+    ])
+)  # fmt: skip
 ZONE_NAME = r" ?(\([^()]*\)|\[[^\[\]]*\])$"  # as JavaScript and Java add after the offset
 MOMENT = (
     r"^(?P<day>.*?)(?:(?:t|:|_|,? +(?:(?:at|@) +)?)(?P<hours>\d\d?):(?P<minutes>\d\d)"
@@ -36,7 +45,7 @@ MOMENT = (
 
 
 class UnknownOrderError(ValueError):
-    """A date such as 01/02/2024 came before any that tells which of its numbers is the day."""
+    """A date such as 01/02/2024 or 24/01/31 came before any that tells which of its numbers is the day."""
 
 
 class DateReader:
@@ -45,8 +54,8 @@ class DateReader:
     Times are given on the local clock. For a time with an offset from UTC, or a number of seconds, milliseconds,
     microseconds or nanoseconds since 1970, that is the clock of `timezone` if there is one. All else stays as written.
 
-    Small numbers count seconds from some start. But a column that begins with a spreadsheet's number for a day is
-    refused, unless it `is_continued` from rows that were read before.
+    Small numbers count seconds from some start. But a column that begins with a spreadsheet's number for a day, or
+    with numbers that are all like 2024013118, is refused, unless it `is_continued` from rows that were read before.
     """
 
     def __init__(
@@ -83,6 +92,9 @@ class DateReader:
             if int(seconds[first := int(counted.argmax())]) in SPREADSHEET_DAYS:
                 cause = "which may count seconds or a spreadsheet's days; save the column as dates"
                 raise self._fault(batch, first, cause)
+            if pc.all(pc.match_substring_regex(text.filter(is_number), DIGITS_OF_A_DATE)).as_py():
+                cause = "which is ambiguous: it may count seconds, or be the digits of a date"
+                raise self._fault(batch, first, f"{cause}; save the column as dates such as 2024-01-31 18:30")
             self._is_continued = True
         if self.timezone is not None and (are_instants := ~np.isnan(offsets)).any():
             instants = pa.array((seconds - offsets)[are_instants].astype(np.int64), pa.timestamp("s", self.timezone))
@@ -118,49 +130,65 @@ class DateReader:
         """The days since 1970, or NaN. Many rows share a date, so each is read only once."""
         encoded = text.dictionary_encode()
         codes = np.asarray(encoded.indices)
-        readings = np.array([_readings(each) for each in encoded.dictionary.to_pylist()]).reshape(-1, 2)[codes]
-        if_day_first, if_month_first = readings.T
-        tells_order = np.isnan(if_day_first) != np.isnan(if_month_first)
-        if self.day_first is None and tells_order.any():
+        readings = np.array([_readings(each) for each in encoded.dictionary.to_pylist()]).reshape(-1, 3)[codes]
+        if_day_first, if_month_first, if_year_first = readings.T
+        has_one_order = np.isnan(if_day_first) != np.isnan(if_month_first)
+        if self.day_first is None and (tells_order := has_one_order & np.isnan(if_year_first)).any():
             self.day_first = bool(np.isnan(if_month_first[tells_order.argmax()]))
-        if self.day_first is None and (is_ambiguous := np.abs(if_day_first - if_month_first) > 0).any():
-            cause = "which is ambiguous: either the day or the month may come first; give --day-first or --month-first"
-            raise UnknownOrderError(str(self._fault(batch, int(is_ambiguous.argmax()), cause)))
+        if self.day_first is None:
+            self._refuse_ambiguous(batch, readings)
         days = if_day_first if self.day_first else if_month_first
-        if (contradicts := tells_order & np.isnan(days)).any():
+        if (contradicts := has_one_order & np.isnan(days)).any():
             first = "day" if self.day_first else "month"
             raise self._fault(batch, int(contradicts.argmax()), f"but its dates are read with the {first} first")
-        # Read with the year last, the day after 24/01/30 comes a year later.
-        is_short = _flags(pc.match_substring_regex(encoded.dictionary, SHORT_DATE))[codes]
-        if (leaps_a_year := is_short[1:] & np.isin(np.abs(np.diff(days)), (365, 366))).any():
-            cause = "which is ambiguous: the year may come first or last; save the years with four digits"
-            raise self._fault(batch, int(leaps_a_year.argmax()) + 1, cause)
         return np.asarray(days)
+
+    def _refuse_ambiguous(self, batch: Batch, readings: np.ndarray) -> None:
+        """Refuse the first date whose readings give different days."""
+        is_ambiguous = np.fmax.reduce(readings, axis=1) > np.fmin.reduce(readings, axis=1)
+        if not is_ambiguous.any():
+            return
+        row = int(is_ambiguous.argmax())
+        cause = "either the day or the month may come first; give --day-first or --month-first"
+        if not np.isnan(readings[row, 2]):
+            cause = "the year may come first or last; if last, give --day-first or --month-first"
+            cause += ", and else save the years with four digits"
+        raise UnknownOrderError(str(self._fault(batch, row, f"which is ambiguous: {cause}")))
 
     def _fault(self, batch: Batch, row: int, cause: str) -> ValueError:
         cell = str(as_text(batch, self.column)[row].as_py())
         return batch.error(row, f"{self.column.title} has {cell[:40]!r}, {cause}")
 
 
+def holds_dates(column: Column) -> bool:
+    """Whether a column's first cells are all dates in words or with marks between their numbers, in any order."""
+    if column.kind != "text":
+        return False
+    text = pc.replace_substring_regex(pc.utf8_lower(pa.array(list(column.counts))), r"(\d)" + ZONE_NAME, r"\1")
+    moments = pc.extract_regex(text, MOMENT).to_pylist()
+    return all(moment and not np.isnan(_readings(moment["day"] + moment["year"])).all() for moment in moments)
+
+
 @functools.lru_cache(maxsize=4096)
-def _readings(text: str) -> tuple[float, float]:
-    """A date's day since 1970 if days come before months, and if they come after; NaN where that gives no date."""
+def _readings(text: str) -> tuple[float, float, float]:
+    """A date's day since 1970 if the day comes first, if the month does, and if a year of two digits does.
+
+    Each is NaN where that gives no date. A date that leaves no doubt has its day in the first two.
+    """
     words = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text).strip(". "))
     words = [word for word in words if not WEEKDAY.fullmatch(word)]
     numbers = [word for word in words if re.fullmatch("[0-9]{1,4}", word)]
     months = [MONTH_NUMBERS[word] for word in words if word in MONTH_NUMBERS]
     if len(words) != 3 or len(numbers) + len(months) != 3 or len(months) > 1:
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     if len(numbers[0]) == 4:
         day = _day(numbers[0], months[0] if months else int(numbers[1]), int(numbers[-1]))
     elif months:
         day = _day(numbers[1], months[0], int(numbers[0]))
-    elif "-" in text and len(numbers[2]) < 4:  # in 24-01-31 the year may be at either end
-        day = np.nan
     else:
-        first, second, year = int(numbers[0]), int(numbers[1]), numbers[2]
-        return _day(year, second, first), _day(year, first, second)
-    return day, day
+        first, second, third = map(int, numbers)
+        return _day(numbers[2], second, first), _day(numbers[2], first, second), _day(numbers[0], second, third)
+    return day, day, np.nan
 
 
 def _day(year: str, month: int, day: int) -> float:

@@ -12,14 +12,13 @@ import pyarrow.json
 
 from sdrml.datasets.blocks import map_in_order, text_blocks
 from sdrml.datasets.cells import Column
+from sdrml.datasets.json_rows import ARROW_TYPES, ONE_PER_LINE, Block, checked_rows
 from sdrml.datasets.source import BLOCK, ReadError, Source
 from sdrml.datasets.table import SAMPLE_ROWS, Batch, Result, Table, sample_size, typed_columns
 from sdrml_ext import records
 
-Block = tuple[bytes, np.ndarray, np.ndarray]  # the text, the start and stop of each row in it, and each row's line
 NAN_OUTSIDE_STRINGS = re.compile(rb'("(?:[^"\\\n]++|\\.)*+")|NaN')
 LONGEST_FOR_ARROW = 900_000  # bytes in a line; Arrow 27 refuses one of over a million, whatever its block size
-ONE_PER_LINE = "JSON Lines has one whole object on each line"
 
 
 class JsonTable(Table):
@@ -30,7 +29,7 @@ class JsonTable(Table):
         blocks = self._blocks_of(source, encoding)
         text, spans, lines = first = next(blocks)
         self._blocks = itertools.chain([first], blocks)
-        self._parsing = pyarrow.json.ParseOptions()
+        self._parsing = pyarrow.json.ParseOptions(explicit_schema=pa.schema([]))
         self.late_names: list[str] = []
         self._find_columns((text[: spans[:SAMPLE_ROWS][-1, 1]], spans[:SAMPLE_ROWS], lines[:SAMPLE_ROWS]))
         self.is_sampled_whole = len(lines) < sample_size(self.path, len(self.columns)) and len(text) < BLOCK
@@ -90,14 +89,17 @@ class JsonTable(Table):
         return table.combine_chunks().to_batches()[0]
 
     def _parse_in_python(self, block: Block) -> pa.RecordBatch:
-        text, spans, _ = block
+        rows = self._checked_rows(block)
         try:
-            rows = [json.loads(text[start:stop], parse_constant=_refuse_infinity) for start, stop in spans.tolist()]
             if self._parsing.unexpected_field_behavior == "ignore":
                 return pa.RecordBatch.from_pylist(rows, self._parsing.explicit_schema)
             return pa.RecordBatch.from_struct_array(pa.array(rows))
-        except (ValueError, OverflowError, RecursionError, pa.ArrowException) as error:
+        except pa.ArrowException as error:
             raise self._fault(block, str(error)) from None
+
+    def _checked_rows(self, block: Block) -> list[dict[str, Any]]:
+        only_these = self._parsing.unexpected_field_behavior == "ignore"
+        return checked_rows(self.path, block, self._parsing.explicit_schema, only_these)
 
     def _read(self, text: bytes) -> pa.Table:
         return pyarrow.json.read_json(
@@ -107,34 +109,32 @@ class JsonTable(Table):
         )
 
     def _fault(self, block: Block, message: str) -> ReadError:
-        """The error for a block that Arrow refused. Its message counts rows within the block, from 0."""
+        """The error for a block that Arrow refused. Its message may name a row of the block, counted from 0."""
         text, spans, lines = block
         named = re.search(r"\.? in row ([0-9]+)$", message)
         n_rows = min(int(named[1]) + 1, len(lines)) if named else len(lines)
-        line: Any = None
-        for (start, stop), line in zip(spans[:n_rows].tolist(), lines.tolist(), strict=False):
-            try:
-                json.loads(text[start:stop], parse_constant=_refuse_infinity)
-            except (ValueError, RecursionError) as error:
-                return ReadError(self.path, f"it is not JSON ({getattr(error, 'msg', error)}); {ONE_PER_LINE}", line)
-        cause = message[: named.start()] if named else message
-        return ReadError(self.path, cause.removeprefix("JSON parse error: "), line if named else None)
+        try:
+            self._checked_rows((text, spans[:n_rows], lines[:n_rows]))
+        except ReadError as error:
+            return error
+        cause = message[: named.start()] if named else f"{message}, on this line or one of the next {n_rows - 1:,}"
+        return ReadError(self.path, cause.removeprefix("JSON parse error: "), int(lines[n_rows - 1 if named else 0]))
 
 
 class JsonRecords(JsonTable):
     """Parses only the columns that `map` is asked for. The others may hold anything, even values of mixed types."""
 
     def _find_columns(self, start: Block) -> None:
-        text, spans, _ = start
+        text, spans, lines = start
         decoder = json.JSONDecoder(parse_constant=lambda _: None)  # NaN is how Python writes a missing value
         self._first_values: dict[str, Any] = {}
-        for row_start, row_stop in spans.tolist():
+        for place, (row_start, row_stop) in enumerate(spans.tolist()):
             try:
                 row = decoder.decode(text[row_start:row_stop].decode())
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):
-                raise self._fault(start, ONE_PER_LINE)
+                raise self._fault((text, spans[place : place + 1], lines[place : place + 1]), ONE_PER_LINE)
             self._first_values |= {name: row[name] for name in row if self._first_values.get(name) is None}
         sample_size(self.path, len(self._first_values))
         self.columns = [
@@ -145,13 +145,7 @@ class JsonRecords(JsonTable):
     def map(
         self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
     ) -> Iterator[Result]:
-        types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), list: pa.list_(pa.float64())}
         names = [str(column.name) for column in (*numbers, *others)]
-        schema = pa.schema({name: types.get(type(self._first_values[name]), pa.string()) for name in names})
+        schema = pa.schema({name: ARROW_TYPES.get(type(self._first_values[name]), pa.string()) for name in names})
         self._parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
         return super().map(convert, numbers, others)
-
-
-def _refuse_infinity(word: str) -> None:
-    if word != "NaN":
-        raise ValueError(f"{word} is no number")

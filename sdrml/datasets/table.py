@@ -185,7 +185,9 @@ def typed_columns(first_rows: pa.RecordBatch) -> list[Column]:
         elif is_numeric(cells.type) or pa.types.is_temporal(cells.type):
             declared = "number" if is_numeric(cells.type) else None
             cells = cells.cast(pa.string())
-        values = [] if declared == "nested" else cells[: 1 if declared == "vector" else None].to_pylist()
+        if declared == "vector":  # the first one tells their length
+            cells = (cells.drop_null() if cells.null_count else cells)[:1]
+        values = [] if declared == "nested" else cells.to_pylist()
         sample = ["" if value is None else str(value).strip() for value in values]
         columns.append(Column(position, name, sample, declared))
     return columns

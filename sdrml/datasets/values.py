@@ -100,13 +100,24 @@ def as_text(batch: Batch, column: Column) -> pa.Array:
         raise batch.error(0, f"{column.title} holds {batch.column(column).type}, not numbers or text") from None
 
 
-def as_keys(batch: Batch, column: Column, role: str) -> np.ndarray:
-    """A column of keys: text as it was written, or whole numbers where the format has them."""
+def as_keys(batch: Batch, column: Column, role: str, needed: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """A column of keys: text as it was written, or whole numbers where the format has them.
+
+    The rows that are `needed` must have one.
+    """
     cells = batch.column(column)
-    ids = (cells if pa.types.is_integer(cells.type) else as_text(batch, column)).to_pylist()
-    if cells.null_count or "" in ids:
-        raise batch.error([key in ("", None) for key in ids].index(True), f"{column.title}, the {role}, is empty")
-    return np.array(ids, object)
+    keys = np.array((cells if pa.types.is_integer(cells.type) else as_text(batch, column)).to_pylist(), object)
+    rows = np.arange(len(keys))[needed]
+    if len(blank := rows[np.equal(keys[rows], None) | (keys[rows] == "")]):  # type: ignore[call-overload]
+        raise batch.error(blank[0], f"{column.title}, the {role}, is empty")
+    if pa.types.is_floating(cells.type):  # as pandas stores whole numbers in a column that once had a gap
+        numbers = _to_numpy(cells)
+        if len(rounded := np.flatnonzero(np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1))):
+            cause = "holds floating-point numbers or ones of 2^63 or more, and this one may have lost digits"
+            raise batch.error(rounded[0], f"{column.title}, the {role}, {cause}; save the {role}s as text")
+        are_whole = numbers % 1 == 0
+        keys[are_whole] = list(map(str, numbers[are_whole].astype(np.int64).tolist()))
+    return keys
 
 
 class LabelCells(NamedTuple):

@@ -62,11 +62,57 @@ def test_csv_cells_are_unchanged_and_added_ones_are_no_formulas(cli, ending):
     assert Path("r.csv").read_bytes().decode() == expected
 
 
-@pytest.mark.parametrize("empty_row", [",", '"",""', " ", ""])
-def test_added_names_go_on_the_header_and_not_on_an_empty_row_below_it(cli, empty_row):
-    Path("a.csv").write_bytes(f"id,body\r\n{empty_row}\r\n1,a b\r\n2,a b\r\n".encode())
-    cli("dedup a.csv --text body --id id --removed r.csv")
+@pytest.mark.parametrize("blank", [" ", ""])
+def test_added_names_go_on_the_header_and_not_on_a_blank_line_below_it(cli, blank):
+    Path("a.csv").write_bytes(f"id,body\r\n{blank}\r\n1,a b\r\n2,a b\r\n".encode())
+    assert cli("dedup a.csv --text body --id id --removed r.csv --json")["records"] == 2
     assert Path("r.csv").read_bytes() == b"id,body,duplicate_of,similarity\r\n2,a b,1,1.0\r\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "empty", "record"),
+    [
+        ("id,body", ",", "7,a b"),
+        ("id\tbody", "\t", "7\ta b"),
+        ("id;body;more", '"";""', "7;a b;c"),
+        ("body", '""', "a b"),
+        (None, ",", "7,a b"),
+    ],
+)
+def test_a_row_of_empty_cells_is_an_empty_record(cli, header, empty, record):
+    rows = [*filter(None, [header]), empty, record, empty, record, empty]
+    Path("a.csv").write_text("\n".join([*rows[:-2], "", *rows[-2:], ""]))
+    columns = "--text body" if header else "--text 1 --no-header"
+    out = cli(f"dedup a.csv {columns} --kept k.csv -o -", told="5 records: kept 4 (3 empty) and removed 1")
+    assert out.split()[1:] == ["0,,", "1,,", "2,,", "3,1,1.0", "4,,"]
+    assert Path("k.csv").read_text().splitlines() == [*rows[:-2], empty]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+@pytest.mark.parametrize("compared", ["--text body", "--vector e"])
+def test_an_empty_record_needs_neither_an_id_nor_a_vector(cli, name, compared):
+    rows = [dict.fromkeys(["id", "body", "e"]), *({"id": i, "body": "a b", "e": [1, 0]} for i in (7, 8))]
+    Path("a.csv").write_text('id,body,e\n,,\n7,a b,"[1, 0]"\n8,a b,"[1, 0]"\n')
+    Path("a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    parquet.write_table(pa.Table.from_pylist(rows), "a.parquet")
+    out = cli(f"dedup {name} {compared} --id id --state s --removed r{name} -o -", told="kept 2 (1 empty)")
+    assert out.split()[1:] == [",,", "7,,", "8,7,1.0"]
+
+
+@pytest.mark.parametrize("n_words", [3, 200_000], ids=["short lines", "a long line"])
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"note": ["x", "cut \ud83d", "x"]}, "the key 'note' has \\ud83d, a lone surrogate"),
+        ({"id": [1, "2", 3]}, "the key 'id' has text, but a number before"),
+        ({"id": [1, 2**63, 3]}, "the key 'id' has a number of 2^63 or more"),
+        ({"id": [1, 2.5, 3]}, "the key 'id' has 2.5, but whole numbers before"),
+        ({"id": ["a", "", "c"]}, "column 1 (id), the id, is empty"),
+    ],
+)
+def test_a_fault_of_json_is_named_with_its_line(cli, columns, message, n_words):
+    write("a.jsonl", text("a"), text("b"), text("c", n_words), **columns)
+    assert f"a.jsonl, line 2: {message}" in cli("dedup a.jsonl --text body --id id", 1)
 
 
 def test_sentences_are_not_compared_by_their_first_word(cli, capsys):
@@ -148,9 +194,31 @@ def test_a_state_carries_on_and_a_file_run_again_gets_the_same_outputs(cli):
 def test_without_ids_files_of_one_name_do_not_collide(cli):
     for bodies in (["a"], ["b"], ["b", "a"]):
         write("feed.jsonl", *map(text, bodies))
-        cli("dedup feed.jsonl --text body --state s --removed r.jsonl")
+        cli("dedup feed.jsonl --text body --state s --removed r.jsonl --continued")
     (first,), (second,) = read("r.jsonl", "duplicate_of")
     assert first != second and first.startswith("feed.jsonl@") and first.endswith(":0") and second.endswith(":0")
+
+
+@pytest.mark.parametrize("ids", ["", "--id id"])
+def test_a_corrected_file_loses_nothing_to_its_earlier_version(cli, ids):
+    command = f"dedup monday.jsonl --text body {ids} --state s --kept k.jsonl"
+    write("sunday.jsonl", text("z"))
+    write("monday.jsonl", text("z"), text("a"), text("wrong"), text("a"))
+    cli(command.replace("monday", "sunday"))
+    cli(command)
+    before = Path("k.jsonl").read_bytes(), Path("s").read_bytes()
+    write("monday.jsonl", text("z"), text("a"), text("right"), text("a"))
+    error = cli(command, 1)
+    assert "line 2: it repeats a record of an earlier file" in error
+    assert (Path("k.jsonl").read_bytes(), Path("s").read_bytes()) == before
+    title = error.split("--replaces ")[1].split(";")[0]
+    assert f"but only: {title}" in cli(f"{command} --replaces monday.jsonl", 1)
+    for _ in range(2):
+        cli(f"{command} --replaces {title}")
+        assert read("k.jsonl", "body") == [(text("a"),), (text("right"),)]
+    write("monday.jsonl", text("wrong"), text("right"))
+    cli(f"{command} --continued")
+    assert read("k.jsonl", "body") == [(text("wrong"),)]
 
 
 @pytest.mark.parametrize("n_replaced", [0, 1, 2])
@@ -213,6 +281,7 @@ def test_it_stops_before_memory_runs_out_and_forgets_only_if_told(cli, monkeypat
     [
         ("--kept k.jsonl", "--kept needs --text"),
         ("--state s", "name the column"),
+        ("--text body --continued", "--continued needs --state"),
         ("--text bdy", "its names: id, body"),
         ("--text body --kept a.jsonl", "is an input"),
         ("--text body --kept k.csv", "would hold jsonl"),

@@ -14,7 +14,7 @@ import pytest
 
 import sdrml
 
-DETECT = "detect metrics.csv --time timestamp --value cpu"
+DETECT = "detect metrics.csv --time timestamp --value cpu --as-one"
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_plain_columns_need_no_options_and_text_stays_text(cli):
     ]
 
 
-def test_a_state_refuses_rows_that_it_has_learned_and_a_loss_of_the_times(cli, metrics):
+def test_a_state_refuses_rows_that_it_has_learned_and_a_loss_of_the_times(cli, metrics, monkeypatch):
     command = f"{DETECT} --by host --state state.sdrml"
     metrics[:3000].to_csv("metrics.csv")
     cli(command)
@@ -138,6 +138,11 @@ def test_a_state_refuses_rows_that_it_has_learned_and_a_loss_of_the_times(cli, m
     assert "the newest rows come first" in cli(command, 1)
     metrics[3000:].drop(columns="timestamp").to_csv("metrics.csv")
     assert "was learned with times" in cli(command.replace("--time timestamp", ""), 1)
+    metrics[2000:2060].to_csv("metrics.csv")
+    with monkeypatch.context() as patch:  # row by row, as from a pipe
+        patch.setattr("sdrml.datasets.blocks.BLOCK", 1)
+        patch.setattr("sdrml.datasets.csv_table.MIN_SAMPLE_ROWS", 1)
+        assert "has learned this series up to" in cli(command, 1)
     metrics[2992:].to_csv("metrics.csv")  # as when the clock goes back an hour
     assert len(table(cli(command))) == 1008
 
@@ -145,9 +150,50 @@ def test_a_state_refuses_rows_that_it_has_learned_and_a_loss_of_the_times(cli, m
 def test_the_only_column_of_dates_is_the_times_whatever_its_name(cli, metrics):
     expected = table(cli(DETECT)).score
     metrics.rename(columns={"timestamp": "Created At"}).to_csv("metrics.csv", index=False)
-    assert table(cli("detect metrics.csv --value cpu", told="(Created At) as the times")).score.equals(expected)
+    assert table(cli("detect metrics.csv --value cpu --as-one", told="(Created At) as the times")).score.equals(
+        expected
+    )
     Path("in.csv").write_text("when,cpu\n31.01.2024,1\n")
+    cli("detect in.csv", told="took column 1 (when) as the times")
+    Path("in.csv").write_text("when,cpu\nnoon,1\n")
     cli("detect in.csv", told="took no column as the times")
+
+
+@pytest.mark.parametrize("kind", ["equal times", "own times", "no times", "numbers", "two columns", "live"])
+def test_several_series_are_not_scored_as_one_unless_asked(kind, cli, metrics, monkeypatch):
+    command, missing = "detect metrics.csv --time timestamp --value cpu", "host"
+    if kind == "own times":
+        metrics.timestamp += pd.to_timedelta(np.tile([0, 7], 2000), "s")
+    elif kind == "no times":
+        metrics, command = metrics.drop(columns="timestamp"), "detect metrics.csv --value cpu --time none"
+        metrics["none"] = np.nan
+    elif kind == "numbers":
+        metrics.host = np.tile([1, 2], 2000)
+    elif kind == "two columns":
+        metrics = pd.concat([metrics.assign(site=site) for site in "ab"]).sort_values("timestamp", kind="stable")
+        command, missing = f"{command} --by host", "site"
+    elif kind == "live":
+        monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", 1)
+        metrics = metrics[:60]
+    metrics.to_csv("metrics.csv", index=False)
+    assert f"told apart by {missing}; give --by {missing}" in cli(f"{command} -o out.csv --state s", 1)
+    assert not Path("out.csv").exists() and not Path("s").exists()
+    assert len(table(cli(f"{command} --by {missing}"))) == len(table(cli(f"{command} --as-one"))) == len(metrics)
+
+
+def test_columns_that_only_describe_one_series_are_no_reason_to_ask(cli, metrics):
+    web = metrics[::2]
+    high = np.where(web.cpu > 30, "high", "low")
+    web = web.assign(day=web.timestamp.dt.day_name(), hour=web.timestamp.dt.hour, level=high, row_id=web.index)
+    web.to_csv("metrics.csv", index=False)
+    assert len(table(cli("detect metrics.csv --time timestamp --value cpu"))) == 2000
+
+
+@pytest.mark.parametrize("block", [1, 1 << 22])
+def test_a_series_that_starts_over_is_refused(block, cli, metrics, monkeypatch):
+    monkeypatch.setattr("sdrml.datasets.blocks.BLOCK", block)
+    metrics[:120].sort_values("host", kind="stable").drop(columns="host").to_csv("metrics.csv", index=False)
+    assert "the times go back from 2024-01-01T14:45:00 to 2024-01-01T00:00:00" in cli(f"{DETECT} -o out.csv", 1)
 
 
 def test_no_column_is_lost_to_the_name_of_the_score(cli):

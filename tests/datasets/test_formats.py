@@ -98,6 +98,16 @@ def test_a_blank_is_named(file, name, place):
         read_samples(file(WRITERS[name](FRAME.assign(b=FRAME.b.mask(FRAME.index == 4000)))))
 
 
+def test_an_id_that_has_lost_digits_is_refused(file):
+    with pytest.raises(ReadError, match=r"line 2: column 1 \(id\), the id, .* 2\^63 or more"):
+        read_samples(file(f'{{"id": 1, "x": 1}}\n{{"id": {2**63}, "x": 2}}\n'), id_column="id")
+
+
+@pytest.mark.parametrize("row", ["4 5\t6", "4 5 6 \t", "\t 4 5 6", "4 \t 5 6", '"4" \t 5 6'])
+def test_a_tab_among_spaces_is_one_more(file, row):
+    assert read_samples(file("1 2 3\n" * 3 + f"{row}\n7 8 9\n"), None).X[3].tolist() == [4, 5, 6]
+
+
 def test_typed_columns(file):
     frame = pd.DataFrame({"flag": [True, False], "n": [3, 300], "label": pd.Categorical(["x", "y"])}, index=[7, 3])
     data = read_samples(file(frame.to_parquet(index=True)))
@@ -153,7 +163,8 @@ ERRORS = {
     "line 5000: it is not JSON": CONTENTS["jsonl"][:-9],
     "line 2: it is not JSON": '{"a": 1}\n{"a": 2} {"a": 3}\n',
     "line 2: .*one whole object on each line": '{\n"a": 1\n}\n',
-    "line 3: .*changed from number to string": '{"a": 1}\n\n{"a": "x"}\n',
+    "line 2: the key 'b.c..' has .udc00, a lone surrogate": '{"a": 1}\n{"a": 2, "b": {"c": ["\\udc00"]}}\n',
+    "line 3: the key 'a' has text, but a number before": '{"a": 1}\n\n{"a": "x"}\n',
     "line 1: .*one whole object on each line": '[{"a": 1}, {"a": 2}]',
     "line 1: it does not start with {": '// exported\n{"a": 1}\n',
     r"line 2: column 1 \(a\) (is empty|has 'nan')": '{"a": 1}\n{"a": NaN}\n',

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from sdrml.cli import run
-from sdrml.cli.dedup_cluster import ClusterJudge
+from sdrml.cli.dedup_cluster import FileJudge
 
 
 @pytest.fixture(autouse=True)
@@ -50,14 +50,14 @@ def test_after_a_worker_is_killed_the_same_command_gives_the_right_outputs(clien
     expected = [outputs(f"day{day}.jsonl --text body --state local") for day in (1, 2)]
     on_cluster = f"--text body --state shards --scheduler {client.scheduler.address}"
     assert outputs(f"day1.jsonl {on_cluster}") == expected[0]
-    finish_file, saved = ClusterJudge.finish_file, sorted(os.listdir("shards"))
+    finish, saved = FileJudge.finish, sorted(os.listdir("shards"))
 
     def kill_first(judge):
         psutil.Process(min(client.run(os.getpid).values())).kill()
-        finish_file(judge)
+        finish(judge)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ClusterJudge, "finish_file", kill_first)
+        patch.setattr(FileJudge, "finish", kill_first)
         assert run(f"dedup day2.jsonl {on_cluster} --kept kept.jsonl".split()) == 1
     assert "run the command again" in capsys.readouterr().err
     assert Path("kept.jsonl").read_bytes() == expected[0][0] and sorted(os.listdir("shards")) == saved

@@ -5,10 +5,11 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,16 @@ from sdrml.cli.cleaning.judge import Dropped, Judge
 from sdrml.cli.cleaning.ledger import Ledger, SeenFile
 from sdrml.cli.cleaning.records import RecordReader, Records
 from sdrml.datasets.source import ReadError, Source
+
+PIPE = "pipe"  # the name in the ledger of an input that has none
+
+
+@dataclass
+class History:
+    """What the user says of the input's relation to the files of earlier runs."""
+
+    replaces: Sequence[str]  # the titles of those whose records are to be forgotten first
+    is_continued: bool  # whether an input adds to the files with its name, and is no new version of them
 
 
 @dataclass
@@ -36,6 +47,9 @@ class Outcome:
         return np.delete(np.arange(len(self.records)), self.dropped_rows)
 
 
+Outcomes = Generator[Outcome, None, None]
+
+
 @dataclass
 class Job:
     """The judge de-duplicates, and the ledger is all that must be kept besides its memory."""
@@ -44,70 +58,87 @@ class Job:
     judge: Judge
     ledger: Ledger
 
-    def remember(self, paths: Sequence[Path]) -> Iterator[Outcome]:
+    def remember(self, paths: Sequence[Path]) -> Outcomes:
         """Store all records, for others to be looked up among them."""
-        for records in self.reader.read_all(paths):
-            outcome = self._start(records)
-            if len(records.compared):
-                self.judge.remember(outcome.first_key + records.compared, outcome.items)
-            self._note_ids(outcome)
-            yield outcome
+        for path in paths:
+            with Source(path) as source:
+                yield from self._judged(source, "remember")
 
-    def look_up(self, paths: Sequence[Path]) -> Iterator[Outcome]:
+    def look_up(self, paths: Sequence[Path]) -> Outcomes:
         """Drop the records that match a remembered one. They are not compared with each other."""
-        for records in self.reader.read_all(paths):
-            outcome = self._start(records)
-            if len(records.compared):
-                outcome.dropped = self.judge.look_up(outcome.first_key + records.compared, outcome.items)
-            yield outcome
+        for path in paths:
+            with Source(path) as source:
+                yield from self._judged(source, "look_up")
 
-    def deduplicate(self, paths: Sequence[Path]) -> Iterator[Outcome]:
-        return map(self._deduplicate, self.reader.read_all(paths))
+    def deduplicate(self, paths: Sequence[Path]) -> Outcomes:
+        for path in paths:
+            with Source(path) as source:
+                yield from self._judged(source, "deduplicate")
 
-    def carry_on(self, paths: Sequence[Path]) -> Iterator[Outcome]:
+    def carry_on(self, paths: Sequence[Path], history: History) -> Outcomes:
         """De-duplicate, and enter each file in the ledger. One that is there already gets its old verdicts."""
+        replaced = [file for title in history.replaces for file in self.ledger.titled(title)]
+        for file in replaced:
+            self.judge.memory.remove(self.ledger.keys_of(file))
+        earlier_files = [] if history.is_continued else list(self.ledger.files)
         n_times = Counter[tuple[str, str]]()
         for path in paths:
             with _digested(path) as (source, name, digest):
-                earlier = self.ledger.seen(name, digest)[n_times[name, digest] :]
+                same = self.ledger.seen(name, digest)[n_times[name, digest] :]
                 n_times[name, digest] += 1
-                yield from self._repeat(source, earlier[0]) if earlier else self._enter(source, name, digest)
+                if same:
+                    yield from self._repeat(source, same[0])
+                else:
+                    namesakes = [file for file in earlier_files if file.name == name != PIPE and file.digest != digest]
+                    yield from self._enter(source, name, digest, namesakes)
 
-    def _enter(self, source: Source, name: str, digest: str) -> Iterator[Outcome]:
+    def _enter(self, source: Source, name: str, digest: str, namesakes: list[SeenFile]) -> Outcomes:
+        """A file may be a corrected version of its `namesakes`, so no record is dropped for matching one of theirs."""
         file, parts = SeenFile(name, digest, self.ledger.n_records, Dropped.joined([])), []
         self.ledger.files.append(file)
-        for outcome in map(self._deduplicate, self.reader.read(source)):
-            parts.append(outcome.dropped)
-            yield outcome
+        first_keys = np.array([each.first_key for each in self.ledger.files])
+        is_namesake = np.isin(first_keys, [each.first_key for each in namesakes])
+        with closing(self._judged(source, "deduplicate")) as outcomes:
+            for outcome in outcomes:
+                matched_files = np.searchsorted(first_keys, outcome.dropped.matches, "right") - 1
+                if len(doubtful := np.flatnonzero(is_namesake[matched_files])):
+                    title = self.ledger.files[matched_files[doubtful[0]]].title
+                    raise outcome.records.batch.error(
+                        outcome.dropped_rows[doubtful[0]],
+                        f"it repeats a record of an earlier file with this name. If this file corrects that one, give"
+                        f" --replaces {title}; to keep only its new records, give --continued",
+                    )
+                parts.append(outcome.dropped)
+                yield outcome
         file.dropped = Dropped.joined(parts)
 
-    def _repeat(self, source: Source, file: SeenFile) -> Iterator[Outcome]:
+    def _repeat(self, source: Source, file: SeenFile) -> Outcomes:
         first_key = file.first_key
         for records in self.reader.read(source):
             yield Outcome(records, first_key, file.dropped.between(first_key, first_key + len(records)))
             first_key += len(records)
-        n_now, n_before = first_key - file.first_key, self.ledger.n_records_of(file)
+        n_now, n_before = first_key - file.first_key, len(self.ledger.keys_of(file))
         if n_now != n_before:  # the old verdicts go by position, and so would fall on other records
             cause = f"the state knows it with {n_before:,} records, but it now reads as {n_now:,}"
             raise ReadError(source.path, f"{cause}; give --header and --quotes as before, or start a new state")
 
-    def _deduplicate(self, records: Records) -> Outcome:
-        outcome = self._start(records)
-        if len(records.compared):
-            outcome.dropped = self.judge.deduplicate(outcome.first_key + records.compared, outcome.items)
-        self._note_ids(outcome)
-        return outcome
-
-    def _start(self, records: Records) -> Outcome:
-        """Give the records their keys. None is dropped yet."""
-        first_key = self.ledger.n_records
-        self.ledger.n_records += len(records)
-        items = self.reader.comparison.items(records.contents) if len(records.compared) else None
-        return Outcome(records, first_key, Dropped.joined([]), items)
+    def _judged(self, source: Source, call: Literal["deduplicate", "look_up", "remember"]) -> Outcomes:
+        """Give a file's records their keys, and pass each batch to this call of the judge."""
+        with self.judge.for_file(source, self.ledger.n_records) as judge:
+            for records in self.reader.read(source):
+                outcome = Outcome(records, self.ledger.n_records, Dropped.joined([]))
+                self.ledger.n_records += len(records)
+                if len(records.compared):
+                    outcome.items = self.reader.comparison.items(records.contents)
+                    dropped = getattr(judge, call)(outcome.first_key + records.compared, outcome.items)
+                    outcome.dropped = outcome.dropped if dropped is None else dropped
+                if call != "look_up":
+                    self._note_ids(outcome)
+                yield outcome
 
     def _note_ids(self, outcome: Outcome) -> None:
         if outcome.records.ids is not None:
-            rows = outcome.kept_rows
+            rows = np.setdiff1d(outcome.records.compared, outcome.dropped_rows, assume_unique=True)
             self.ledger.ids.update(zip((outcome.first_key + rows).tolist(), outcome.records.ids[rows], strict=True))
 
 
@@ -117,7 +148,7 @@ def _digested(path: Path) -> Iterator[tuple[Source, str, str]]:
     with ExitStack() as stack:
         place, name = path, path.name
         if str(path) == "-" or not path.is_file():
-            place, name = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input"), "pipe"
+            place, name = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input"), PIPE
             pipe = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
             with place.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)

@@ -1,11 +1,13 @@
 """Decide which records of a batch are duplicates. The loop needs only the calls of `Judge`."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdrml._core.checks import TooLargeError, format_bytes
 from sdrml._core.machine import machine_memory
+from sdrml.datasets.source import Source
 from sdrml.neighbours.keyed_memory import KeyedMemory
 
 MEMORY_SHARE = 2 / 3  # of the machine's, for the rows that are compared with
@@ -37,6 +39,10 @@ class Judge:
     def __init__(self, memory: KeyedMemory, min_similarity: float | None) -> None:
         self.memory, self.min_similarity = memory, min_similarity
         self._next_check = 0.0
+
+    def for_file(self, source: Source, first_key: int) -> AbstractContextManager["Judge"]:
+        """The judge for the records of one file, whose keys count up from `first_key`."""
+        return nullcontext(self)
 
     def deduplicate(self, keys: np.ndarray, items: Any) -> Dropped:
         """Find the duplicates, and remember the other items."""

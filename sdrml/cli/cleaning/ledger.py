@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from sdrml.cli.cleaning.judge import Dropped
+from sdrml.datasets.cells import listed
 from sdrml.neighbours.keys import Key
 from sdrml.storage.state import State
 
@@ -23,6 +24,11 @@ class SeenFile:
     digest: str  # of its bytes
     first_key: int
     dropped: Dropped
+
+    @property
+    def title(self) -> str:
+        """What users know it by. The name alone may be that of other files too."""
+        return f"{self.name}@{self.digest[:SHOWN_DIGITS]}"
 
 
 @dataclass
@@ -41,9 +47,16 @@ class Ledger:
         """The times that this file has been gone through: once, unless one run was given it twice."""
         return [file for file in self.files if (file.name, file.digest) == (name, digest)]
 
-    def n_records_of(self, file: SeenFile) -> int:
+    def titled(self, title: str) -> list[SeenFile]:
+        """The times that the file with this title has been gone through."""
+        if not (files := [file for file in self.files if file.title == title]):
+            known = [file.title for file in self.files if file.name == title] or [file.title for file in self.files]
+            raise ValueError(f"the state knows no file {title}, but only: {listed(known[::-1]) or 'none'}")
+        return files
+
+    def keys_of(self, file: SeenFile) -> range:
         later_keys = (other.first_key for other in self.files if other.first_key > file.first_key)
-        return next(later_keys, self.n_records) - file.first_key
+        return range(file.first_key, next(later_keys, self.n_records))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -67,7 +80,7 @@ class Ledger:
         if not self.files:
             return key
         file = self.files[bisect.bisect_right(self.files, key, key=lambda file: file.first_key) - 1]
-        return f"{file.name}@{file.digest[:SHOWN_DIGITS]}:{key - file.first_key}"
+        return f"{file.title}:{key - file.first_key}"
 
 
 def _seen_file(state: State) -> SeenFile:

@@ -19,7 +19,6 @@ from sdrml.datasets.source import ReadError, Source
 from sdrml.datasets.table import Batch, Table
 
 SPACE = ord(" ")
-EXACT_FLOATS = 2**53  # below this, every whole number has a float64 of its own
 
 
 @dataclass
@@ -60,9 +59,9 @@ class RecordReader:
             raise ReadError(table.path, f"{vector.title} does not hold a list of numbers in each row")
 
         def convert(batch: Batch) -> Records:
-            ids = _ids(batch, id_column) if id_column else None
             text = _joined([_strings(batch, column) for column in texts]) if texts else None
-            contents, compared = with_direction(values.as_vectors(batch, vector)) if vector else _not_blank(text)
+            contents, compared = _vectors(batch, vector) if vector else _not_blank(text)
+            ids = _ids(batch, id_column, compared) if id_column else None
             id_type = batch.column(id_column).type if id_column else None
             return Records(table, batch, ids, id_type, text, compared, contents)
 
@@ -79,7 +78,7 @@ class RecordReader:
             raise ReadError(source.path, "it has no columns to name; give JSON Lines, Parquet or CSV")
         keys = [*(self.comparison.text or ()), self.comparison.vector, self.options.id_column]
         names = {key for key in keys if isinstance(key, str)}
-        options = self.options
+        options = dataclasses.replace(self.options, keeps_empty_rows=True)  # so that rows are numbered as in the file
         if options.header is None and any(
             key not in ("first", "last") and not key.lstrip("-").isdecimal() for key in names
         ):
@@ -103,20 +102,29 @@ def _check_layout(table: Any, text_keys: list[str], is_header_guessed: bool) -> 
         raise ReadError(table.path, "its first row may be column names or a record; give --header or --no-header")
 
 
-def _ids(batch: Batch, column: Column) -> np.ndarray:
-    """Strings are taken as they came, which also spares the import of Arrow's functions, a tenth of a short run."""
+def _ids(batch: Batch, column: Column, compared: np.ndarray) -> np.ndarray:
+    """A record that is not compared needs no id.
+
+    Strings are taken as they came, which also spares the import of Arrow's functions, a tenth of a short run.
+    """
     cells = batch.column(column)
-    if pa.types.is_string(cells.type) and all(ids := cells.to_pylist()):
-        return np.array(ids, object)
-    ids = values.as_keys(batch, column, "id")
-    if pa.types.is_float64(cells.type):  # as pandas stores whole numbers in a column that once had a gap
-        for row, number in enumerate(cells.to_pylist()):
-            if abs(number) >= EXACT_FLOATS:
-                cause = "holds floating-point numbers, and this one may have lost digits; save the ids as text"
-                raise batch.error(row, f"{column.title}, the id, {cause}")
-            if number.is_integer():
-                ids[row] = str(int(number))
-    return ids
+    if pa.types.is_string(cells.type) and all((ids := np.array(cells.to_pylist(), object))[compared]):
+        return ids
+    return values.as_keys(batch, column, "id", compared)
+
+
+def _vectors(batch: Batch, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors that are neither missing nor all zeros, and their positions."""
+    cells = batch.column(column)
+    rows = np.arange(len(batch))
+    if pa.types.is_string(cells.type):
+        rows = _not_blank(cells)[1]
+    elif cells.null_count:
+        rows = rows[cells.is_valid().to_numpy(zero_copy_only=False)]
+    if len(rows) < len(batch):
+        batch = dataclasses.replace(batch, cells=batch.cells.take(rows), lines=batch.lines[rows])
+    X, compared = with_direction(values.as_vectors(batch, column))
+    return X, rows[compared]
 
 
 def _strings(batch: Batch, column: Column) -> pa.Array:

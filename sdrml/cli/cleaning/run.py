@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 
 from sdrml._core.terminal import progress
-from sdrml.cli.cleaning import state_file
-from sdrml.cli.cleaning.comparison import Comparison
-from sdrml.cli.cleaning.job import Job, Outcome
-from sdrml.cli.cleaning.judge import Judge
+from sdrml.cli.cleaning.job import History, Job, Outcome
 from sdrml.cli.cleaning.records import RecordReader
+from sdrml.cli.cleaning.state_file import OpenState
 from sdrml.cli.cleaning.survey import Survey
 from sdrml.cli.cleaning.writers import record_writer
 from sdrml.cli.output import binary_destination, counted, is_stdout, show, tell, write_rows
@@ -43,33 +41,34 @@ class Outputs:
 def clean(
     paths: Sequence[Path],
     against: Sequence[Path],
-    state: Path | None,
-    asked: Comparison,
+    opening: AbstractContextManager[OpenState],
+    history: History,
     options: Options,
     outputs: Outputs,
 ) -> None:
     """The state is saved last. So wherever a run is cut short, the state is as it was, or the outputs are whole."""
-    with state_file.locked(state) if state else nullcontext():
-        comparison, memory, ledger = state_file.load_state(state, asked, options.n_threads)
-        reader = RecordReader(comparison, options, whole=bool(outputs.kept or outputs.removed))
-        job, n_files = Job(reader, Judge(memory, comparison.min_similarity), ledger), len(ledger.files)
-        summary = run_job(job, paths, against, bool(state), outputs)
-        if state and len(ledger.files) > n_files:
-            state_file.save_state(state, comparison, memory, ledger)
+    with opening as state:
+        reader = RecordReader(state.comparison, options, whole=bool(outputs.kept or outputs.removed))
+        job, n_files = Job(reader, state.judge, state.ledger), len(state.ledger.files)
+        summary = run_job(job, paths, against, history if state.save else None, outputs)
+        if state.save and len(state.ledger.files) > n_files:
+            state.save()
     show_summary(summary, outputs)
 
 
 def run_job(
-    job: Job, paths: Sequence[Path], against: Sequence[Path], has_state: bool, outputs: Outputs
+    job: Job, paths: Sequence[Path], against: Sequence[Path], history: History | None, outputs: Outputs
 ) -> dict[str, Any]:
-    """Go through the files, write the outputs, and return the summary."""
+    """Go through the files, write the outputs, and return the summary. There is a `history` if a state is kept."""
     survey = Survey(job.reader.comparison, bool(against)) if outputs.report else None
-    for outcome in with_progress("Reading", job.remember(against)):
-        if survey:
-            survey.note_texts(outcome)
-    outcomes = job.look_up(paths) if against else job.carry_on(paths) if has_state else job.deduplicate(paths)
-    names_are_numbers = not has_state and not (against and job.reader.options.id_column is not None)
-    return write_outcomes(job, with_progress("Comparing", outcomes), outputs, names_are_numbers, survey)
+    with closing(job.remember(against)) as remembered:
+        for outcome in with_progress("Reading", remembered):
+            if survey:
+                survey.note_texts(outcome)
+    outcomes = job.look_up(paths) if against else job.carry_on(paths, history) if history else job.deduplicate(paths)
+    names_are_numbers = not history and not (against and job.reader.options.id_column is not None)
+    with closing(outcomes):  # which stops a cluster's work if an output fails
+        return write_outcomes(job, with_progress("Comparing", outcomes), outputs, names_are_numbers, survey)
 
 
 def with_progress(description: str, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:

@@ -1,12 +1,13 @@
 """Keep a memory and its ledger from run to run, in one file that one run at a time may use."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdrml._core.files import check_destination
 from sdrml.cli.cleaning.comparison import Comparison
+from sdrml.cli.cleaning.judge import Judge
 from sdrml.cli.cleaning.ledger import Ledger
 from sdrml.cli.output import tell
 from sdrml.neighbours.keyed_memory import KeyedMemory
@@ -14,6 +15,24 @@ from sdrml.storage import describe, load, save
 from sdrml.storage.state import State
 
 LEDGER = "dedup_ledger"  # the attribute of the memory in which it is saved
+
+
+class OpenState(NamedTuple):
+    """What a run starts from. `save` writes it back as it then is."""
+
+    comparison: Comparison
+    judge: Judge
+    ledger: Ledger
+    save: Callable[[], None] | None
+
+
+@contextmanager
+def open_state(path: Path | None, asked: Comparison, n_threads: int | None) -> Iterator[OpenState]:
+    """The state on this machine. With no `path` it is new, and is not saved."""
+    with locked(path) if path else nullcontext():
+        comparison, memory, ledger = load_state(path, asked, n_threads)
+        saving = (lambda: save_state(path, comparison, memory, ledger)) if path else None
+        yield OpenState(comparison, Judge(memory, comparison.min_similarity), ledger, saving)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Write some of a table's records in the table's own format, with every cell as it came."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -50,7 +49,7 @@ class RecordWriter:
                 added += "_"
             names.append(added)
         if table.format == "parquet":
-            are_numbers = self.names_are_numbers and (records.ids is None or isinstance(records.ids[0], int))
+            are_numbers = self.names_are_numbers and (records.ids is None or pa.types.is_integer(records.id_type))
             return self.closing.enter_context(_ParquetWriter(self.file, records, names, are_numbers))
         return _JsonWriter(self.file, names) if table.format == "jsonl" else _CsvWriter(self.file, table, names)
 
@@ -109,11 +108,8 @@ class _CsvWriter(_LineWriter):
         self.file, self.dialect, self.n_columns = file, table.layout.dialect, len(table.columns)
         heading = table.heading
         if names and table.has_names:
-            empty_row = re.compile(rf'(?:""|[\s{re.escape(self.dialect.delimiter)}])*+'.encode())
-            lines = heading.split(b"\n")
-            while len(lines) > 1 and empty_row.fullmatch(lines[-1]):  # those between the header and the data
-                lines.pop()
-            heading = b"\n".join([*lines[:-1], self.extended(lines[-1] + b"\n", *names)])
+            *above, header = heading.splitlines(keepends=True)
+            heading = b"".join([*above, self.extended(header, *names)])
         file.write(heading)
 
     def extended(self, row: bytes, *cells: Any) -> bytes:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sdrml.cli.output import tell
 from sdrml.datasets.cells import Column, listed
-from sdrml.datasets.dates import DateReader, UnknownOrderError
+from sdrml.datasets.dates import DateReader, UnknownOrderError, holds_dates
 from sdrml.datasets.formats import TABLES, format_of, table_of
 from sdrml.datasets.options import Options
 from sdrml.datasets.source import ReadError, Source
@@ -104,8 +104,8 @@ class Feed:
         """The column that is named like one of times, or else the one that holds dates."""
         named = [column for name in TIME_NAMES if (column := self.table.named(name))]
         named = [column for column in named if column not in self.metrics + self.by]
-        dated = [column for column in self.table.columns if column.is_date and column not in self.metrics + self.by]
-        named = named or dated
+        others = [column for column in self.table.columns if column not in self.metrics + self.by]
+        named = named or [column for column in others if holds_dates(column)]
         if len(named) > 1:
             raise ReadError(self.table.path, f"{named[0].title} or {named[1].title} may be the times; give --time")
         if named:

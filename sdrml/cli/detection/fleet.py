@@ -14,7 +14,7 @@ from sdrml.models.anomaly import AnomalyDetector
 from sdrml.storage import describe, load, save
 
 MIN_BACKWARD_STEPS = 10
-MIN_REPEATED_ROWS = 10  # fewer may just have come late
+LATE_ROWS = 10  # fewer old rows than this may just have come late
 CLOCK_CHANGE = np.timedelta64(1, "h")  # how far a local clock goes back in autumn
 
 
@@ -32,7 +32,7 @@ class Fleet:
         self.is_continued = bool(self._detectors)
         self._learned_until: dict[str, str] = self._notes.get("last_times", {})  # of each series, in earlier runs
         self._last_times = dict(self._learned_until)
-        self._checked: set[str] = set()  # the series whose first rows of this run have been looked at
+        self._recent_times: dict[str, np.ndarray] = {}  # of each series, which the next rows are checked against
         earlier = next(iter(self._detectors.values()), AnomalyDetector())
         self._threshold = AnomalyDetector(earlier.threshold if threshold is None else threshold).threshold
         for detector in self._detectors.values():
@@ -68,7 +68,7 @@ class Fleet:
             times = None if rows.times is None else rows.times[positions]
             is_new = key not in self._detectors
             if times is not None:
-                self._follow_times(key, times, rows, positions[0])
+                self._follow_times(key, times, rows, positions)
             if is_new:
                 self._detectors[key] = AnomalyDetector(self._threshold, timezone=self.timezone)
             try:
@@ -80,19 +80,24 @@ class Fleet:
                 check_fits(f"watching {n_series:,} series (--by)", n_series * self._detectors[key].nbytes)
         return scores, scores >= self._threshold
 
-    def _follow_times(self, key: str, times: np.ndarray, rows: Rows, first_row: int) -> None:
-        """Refuse a series that runs backwards, or that was learned before: its incidents would no longer be new."""
-        times = times[~np.isnat(times)]
-        if len(times) and key not in self._checked:
-            if _runs_backwards(times):
-                raise rows.batch.error(first_row, "the newest rows come first; sort them by time, oldest first")
-            until = self._learned_until.get(key)
-            if until and (times < np.datetime64(until) - CLOCK_CHANGE).sum() >= MIN_REPEATED_ROWS:
-                cause = f"{self._path} has learned this series up to {until}; give only later rows, or a new --state"
-                raise rows.batch.error(first_row, cause)
-            self._checked.add(key)
-        if len(times):
-            self._last_times[key] = str(times[-1])
+    def _follow_times(self, key: str, times: np.ndarray, rows: Rows, positions: np.ndarray) -> None:
+        """Refuse a series that runs backwards, or that starts over: its incidents would no longer be new."""
+        is_known = ~np.isnat(times)
+        if not is_known.any():
+            return
+        until = np.array([self._learned_until[key]] * LATE_ROWS if key in self._learned_until else [], "M8[s]")
+        recent = self._recent_times.get(key, until)
+        times, positions = np.concatenate([recent, times[is_known]]), positions[is_known]
+        if _runs_backwards(times):
+            raise rows.batch.error(positions[0], "the newest rows come first; sort them by time, oldest first")
+        if (start := _starts_over(times)) is not None:
+            cause = f"the times go back from {times[start - 1]} to {times[start]}"
+            cause += "; give --by if the rows are of several series, or else sort them by time"
+            if len(until) and times[start - 1] == until[0]:
+                cause = f"{self._path} has learned this series up to {until[0]}; give only later rows, or a new --state"
+            raise rows.batch.error(positions[max(start - len(recent), 0)], cause)
+        self._recent_times[key] = times[-2 * LATE_ROWS :].copy()
+        self._last_times[key] = max(str(times[-1]), self._learned_until.get(key, ""))
 
     def save(self, day_first: bool | None) -> None:
         if self._path and self._detectors:
@@ -104,3 +109,10 @@ def _runs_backwards(times: np.ndarray) -> bool:
     """Whether nearly all steps go back in time, as in many exports. Rows that are merely untidy go both ways."""
     n_back, n_forward = (times[1:] < times[:-1]).sum(), (times[1:] > times[:-1]).sum()
     return bool(n_back >= MIN_BACKWARD_STEPS * max(n_forward, 1))
+
+
+def _starts_over(times: np.ndarray) -> int | None:
+    """The first of LATE_ROWS rows in a row that are each well behind the row that came LATE_ROWS before it."""
+    behind = np.flatnonzero(times[LATE_ROWS:] < times[:-LATE_ROWS] - CLOCK_CHANGE)
+    runs = behind[: 1 - LATE_ROWS][behind[LATE_ROWS - 1 :] - behind[: 1 - LATE_ROWS] < LATE_ROWS]
+    return int(runs[0]) + LATE_ROWS if len(runs) else None

@@ -1,0 +1,93 @@
+"""Notice a table that holds several series, which would be scored as one if no --by told them apart."""
+
+import numpy as np
+import pyarrow as pa
+
+from sdrml.cli.detection.feed import Feed, Rows
+from sdrml.datasets.cells import ID_NAME, Column, listed
+from sdrml.datasets.values import as_text
+
+MIN_STEPS = 20  # from a row to the next of its series; with fewer, any pattern may be chance
+ENOUGH_STEPS, MOST_ROWS = 200, 20_000  # after which no more rows are looked at
+TIED_SHARE = 1 / 4  # of the steps, in which time stands still
+CALMER = 4  # how many times smaller the jumps are within true series than in their mixture
+
+
+class MixingCheck:
+    """Looks at the first rows. A column tells series apart if its values repeat, and one of these holds:
+
+    - Many rows have the time of the row before, but another value in this column.
+    - The column is text or is named like an id, and a metric jumps far less among the rows with one of its values.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        used = [*feed.metrics, *feed.by, feed.time]
+        others = [column for column in feed.table.columns if column not in used]
+        self._columns = [column for column in others if column.kind == "text" or column.is_whole]
+        self._path = feed.table.path
+        self._seen: list[Rows] = []
+        self._n_rows = 0
+
+    def check(self, rows: Rows) -> None:
+        if not self._columns:
+            return
+        self._seen.append(rows)
+        self._n_rows += len(rows.batch)
+        if self._n_rows <= MIN_STEPS:
+            return
+        series = self._series()
+        before, after = _steps(series)
+        if len(before) >= MIN_STEPS and (names := self._telling_columns(series, before, after)):
+            # No ReadError, since after one of those the state of a pipe is saved.
+            raise ValueError(
+                f"{self._path}: it seems to hold several series, told apart by {listed(names)};"
+                f" give --by {names[0]}, or --as-one to score them together"
+            )
+        if len(before) >= ENOUGH_STEPS or self._n_rows >= (MOST_ROWS if len(self._seen) == 1 else ENOUGH_STEPS):
+            self._columns, self._seen = [], []
+
+    def _series(self) -> np.ndarray:
+        """The number of each row's series, as far as --by tells them apart."""
+        numbers: dict[str, int] = {}
+        parts = [np.empty(len(rows.batch), np.int64) for rows in self._seen]
+        for part, rows in zip(parts, self._seen, strict=True):
+            for key, positions in rows.series.items():
+                part[positions] = numbers.setdefault(key, len(numbers))
+        return np.concatenate(parts)[:MOST_ROWS]
+
+    def _telling_columns(self, series: np.ndarray, before: np.ndarray, after: np.ndarray) -> list[str]:
+        """Their names, with those of text first."""
+        values = np.concatenate([rows.values for rows in self._seen])
+        is_tied = np.zeros(len(before), bool)
+        if self._seen[0].times is not None:
+            times = np.concatenate([rows.times for rows in self._seen])  # type: ignore[misc]
+            is_tied = times[before] == times[after]
+        names = []
+        for column in sorted(self._columns, key=lambda column: column.kind != "text"):
+            codes = self._codes(column)
+            own_before, own_after = _steps(series * len(codes) + codes)
+            if 2 * len(own_before) < len(before):  # its values hardly repeat
+                continue
+            splits_ties = is_tied.mean() >= TIED_SHARE and (codes[before] != codes[after])[is_tied].mean() > 1 / 2
+            is_calmer = CALMER * _mean_jumps(values, own_before, own_after) < _mean_jumps(values, before, after)
+            if splits_ties or (is_calmer.any() and (column.kind == "text" or ID_NAME.fullmatch(column.name or ""))):
+                names.append(str(column.key))
+        return names
+
+    def _codes(self, column: Column) -> np.ndarray:
+        """A number for each row's value in this column."""
+        cells = pa.concat_arrays([as_text(rows.batch, column) for rows in self._seen])[:MOST_ROWS]
+        return np.asarray(cells.fill_null("").dictionary_encode().indices)
+
+
+def _steps(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row that is not the last of its series, and the next one of that series."""
+    order = np.argsort(series, kind="stable")
+    stays = series[order[1:]] == series[order[:-1]]
+    return order[:-1][stays], order[1:][stays]
+
+
+def _mean_jumps(values: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """For each metric, over the steps that have both values."""
+    jumps = np.abs(values[after] / 2 - values[before] / 2)  # halved, so that no difference overflows
+    return np.asarray(np.nansum(jumps / np.maximum((~np.isnan(jumps)).sum(axis=0), 1), axis=0))
