@@ -147,6 +147,14 @@ def write_quarters(const i64[:] ticks, i64 ticks_per_second, const i32[:, ::1] z
     return -1
 
 
+cdef inline intp count_changes(const double* values, intp n) noexcept nogil:
+    """A value that repeats the one before shows nothing new. So a rate that is mostly 0 stays young, and tolerant."""
+    cdef intp i, n_changes = 1
+    for i in range(1, n):
+        n_changes += values[i] != values[i - 1]
+    return n_changes
+
+
 cdef inline double jump_to(Metric* metric, double value, i64 quarter) noexcept nogil:
     """The distance from the last value. It is NaN after a gap, in which the metric may have moved there calmly."""
     cdef bint has_times = quarter != NO_TIME and metric.last_quarter > 0
@@ -429,7 +437,7 @@ cdef class Watcher:
         cdef Metric* metric = self.metrics + index
         cdef i64 first_waiting = self.counts.n_rows - self.patience - 1
         cdef double narrowing, least_spread = 1 / LARGEST
-        cdef intp kind, i, view, n
+        cdef intp kind, i, view, n, n_telling = 0
         cdef u64* lines
         cdef Bulk bulk
         memset(self.waiting_places(index, 0), NOWHERE, (self.patience + 1) * N_LINES * sizeof(u16))
@@ -441,9 +449,12 @@ cdef class Watcher:
             lines = self.lines + (index * N_LINES + kind * N_VIEWS) * LINE_WORDS
             narrowing = JUMP_NARROWING if kind == JUMP else NARROWING
             bulk = redraw(&metric.streams[kind], lines, values, n, least_spread, narrowing, averages, places)
-            if kind == VALUE:  # in the other streams, whatever is far finer than the values is rounding
+            if kind == VALUE:
+                n_telling = max(count_changes(values, n), <intp>WARM_UP)
                 metric.low, metric.high = bulk.low, bulk.high
+                # In the other streams, whatever is far finer than the values is rounding.
                 least_spread = max(least_spread, 1e-6 * (bulk.high - bulk.low), 1e-13 * fabs(bulk.centre))
+            metric.streams[kind].n_known = min(n, n_telling)
             for i in range(n):
                 for view in range(N_VIEWS):
                     if rows[i] < first_waiting:

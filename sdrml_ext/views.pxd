@@ -33,7 +33,7 @@ cdef struct Stream:
     double averages[N_VIEWS]
     double centres[N_VIEWS]
     double scales[N_VIEWS]  # 2 / spread
-    double n_known  # how many values the lines were last drawn from
+    double n_known  # how many values the lines were last drawn from; a metric's repeats count only once
 
 cdef struct Bulk:
     double low

@@ -66,8 +66,11 @@ class Metric:
             narrowing = 0.25 if series is self.jumps else 0.7
             self.streams[kind] = stream = Stream(rows, np.array(series)[rows], least, narrowing) if len(rows) else None
             if stream and series is self.values:
+                n_telling = max(1 + np.count_nonzero(np.diff(np.array(series)[rows])), 64)
                 self.low, self.high = stream.low, stream.high
                 least = max(least, 1e-6 * (self.high - self.low), 1e-13 * abs(stream.centres[0]))
+            if stream:
+                stream.n_known = min(stream.n_known, n_telling)
 
     def jump(self, value, quarter, place):
         (last_value, last_quarter, last_place), self.last = self.last, (value, quarter, place)

@@ -40,11 +40,12 @@ def alarms(values, times=None, after=3000, **settings):
 
 
 def eventful(rng, n_rows, n_metrics, step):
-    """Related metrics with a spike, a lasting step, a new combination, missing values and missing times."""
+    """Related metrics with a spike, a lasting step, a new combination, a flat stretch, missing values and missing times."""
     times = clock(n_rows, step) + rng.integers(0, step, n_rows)
     values = np.column_stack([daily(times, rng, 0.3) for _ in range(n_metrics)])
     values += 20 * ((times - MONDAY) // DAY % 7 < 5)[:, None]
     values[n_rows // 3, 0] += 40
+    values[n_rows // 8 : n_rows // 5] = values[n_rows // 8]
     values[n_rows // 2 :, -1] += 15
     values[n_rows // 4 :: 97, 0] = 100 - values[n_rows // 4 :: 97, 0]
     values[rng.random(values.shape) < 0.05] = np.nan
@@ -229,6 +230,14 @@ def test_what_is_still_remembered_is_no_alarm(rng):
 def test_a_clean_noisy_cycle_gives_under_one_alarm_in_ten_thousand_rows(period, noise, timed, rng):
     times = clock(105_000)
     assert len(alarms(daily(times * DAY / period, rng, noise), times if timed else None, after=5000)) < 10
+
+
+@pytest.mark.parametrize("share", [0.003, 0.01, 0.02])
+def test_a_rate_that_is_mostly_zero_is_as_calm_as_other_noise_with_a_long_tail(share, rng):
+    values = rng.exponential(size=205_000) * (rng.random(205_000) < share)
+    values[200_000] = 40
+    found = alarms(values, clock(205_000), after=5000)
+    assert 200_000 in found and len(found) < 6 * 20
 
 
 def test_it_says_which_metrics_were_unusual(rng):
