@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import dask
 import numpy as np
+from dask.utils import key_split
 from distributed import get_worker
 
 from sdrml._core.checks import rows_from
@@ -122,6 +123,12 @@ class WorkerFeed(Feed):
 def _partitions_of(keys: Any, X: Any) -> list[Any]:
     """A delayed Partition for each one of a Dask array, data frame, series or bag."""
     if hasattr(X, "rechunk"):
+        if keys is not None and (_is_shuffled_array(X) or _is_shuffled_array(keys)):
+            raise ValueError(
+                "an array that comes out of a shuffle may have its rows in another order each time that it is computed,"
+                " so keys and X would not stay paired; give both as columns of one frame, or persist() the frame"
+                " before you make arrays from it"
+            )
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         keys = None if keys is None else _like_array(keys, X)
     if keys is None:
@@ -145,6 +152,12 @@ def _partitions_of(keys: Any, X: Any) -> list[Any]:
 def _is_frame(collection: Any) -> bool:
     """Whether it is a Dask data frame, series or index."""
     return hasattr(collection, "divisions")
+
+
+def _is_shuffled_array(array: Any) -> bool:
+    """Dask's shuffles that leave the order of rows to chance, as in a merge or sort, all wait at a barrier task."""
+    is_lazy = hasattr(array, "rechunk") and dask.is_dask_collection(array)
+    return is_lazy and any(key_split(key) in ("barrier", "shuffle-barrier") for key in array.dask)
 
 
 def _blocks_of(collection: Any, optimize: bool) -> list[Any]:

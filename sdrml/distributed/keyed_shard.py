@@ -145,6 +145,8 @@ class KeyedShard:
         self._check_room(part, len(own))
         own_keys = items.keys[own].tolist()
         is_held = self._check_keys(items, own, own_keys)
+        if not items.is_numbered:
+            call.check_earlier_rounds(items, own, own_keys, is_held)
         held = own[is_held]
         first_rows_of_held = [call.first_rows.get(key, -1) for key in items.keys[held].tolist()]
         staying = held[np.array(first_rows_of_held, np.int64) == items.rows[held]]
@@ -264,6 +266,17 @@ class _Call:
         self.evicted: list[Key] = []
         self.proposals: dict[tuple[int, int], Proposal] = {}  # the latest, which are asked for again if a shard moves
         self.trial: _Trial | None = None
+        self._fingerprints: dict[Key, int] = {}  # of the item under each key of the call
+
+    def check_earlier_rounds(self, items: Round, own: np.ndarray, own_keys: list[Key], is_held: np.ndarray) -> None:
+        """Refuse a key that came before with other content, and is not held since that was dropped or pushed out."""
+        fingerprints = items.batch.fingerprints()[own].tolist()
+        known = self._fingerprints
+        if not known.keys().isdisjoint(own_keys):
+            for place in np.flatnonzero(~is_held).tolist():
+                if known.get(own_keys[place], fingerprints[place]) != fingerprints[place]:
+                    items.refuse_key(own[place], "also stands at an earlier position with other content")
+        known.update(zip(own_keys, fingerprints, strict=True))
 
 
 class _Candidates(Deduplication):

@@ -45,7 +45,6 @@ class Placement:
         self.lost: set[int] = set()
         self._anchors: dict[int, Future] = {}
         client.register_plugin(residence.KeepWorkersWithShards())
-        client.register_plugin(residence.NoteWorker())
 
     def place(self, makers: Mapping[int, Callable[[], Any]], sizes: Mapping[int, int]) -> None:
         """Make these shards, of so many bytes, each on the worker that has the fewest."""
@@ -64,9 +63,13 @@ class Placement:
                 key = f"{residence.ANCHOR_PREFIX}-{uuid.uuid4().hex}"
                 name, home = (self.token, shard), self.homes[shard]
                 self._anchors[shard] = self._submit_to(home, residence.settle, name, make, key=key)
-            self._results([self._anchors[shard] for shard in makers])
+            for shard in makers:  # an anchor is never fetched, since it would bring its shard along
+                self._wait_for(self._anchors[shard])
+                if failure := self._anchors[shard].exception():
+                    raise failure
         except BaseException as error:
             self.lost |= set(makers)
+            self._anchors = {shard: anchor for shard, anchor in self._anchors.items() if shard not in makers}
             if isinstance(error, residence.ShardMissing):
                 raise ShardsLostError(self.lost) from None
             raise
@@ -124,11 +127,14 @@ class Placement:
         answers = self.client.run(residence.shards_here, self.token, on_error="ignore")
         staying = self._staying_workers()
         for shard in self.homes.keys() - self.lost:
-            holders = {worker for worker, shards in answers.items() if shard in shards}
+            holders = [worker for worker, shards in answers.items() if shard in shards]
             if not holders:
                 self.lost.add(shard)
-            elif self.homes[shard] not in holders & staying:
-                self.homes[shard] = min(holders & staying or holders)
+                continue
+            ranks = {each: (answers[each][shard], each not in staying, each != self.homes[shard]) for each in holders}
+            home = self.homes[shard] = min(holders, key=ranks.__getitem__)
+            if answers[home][shard] and home in staying:  # its retirement was called off
+                self.client.run(residence.take_back, (self.token, shard), workers=[home])
         return sorted(self.lost)
 
     def release(self) -> None:

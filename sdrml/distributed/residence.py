@@ -2,16 +2,18 @@
 
 A shard lives in its worker's process and not in Dask's store, so Dask never copies, spills or recomputes it. The
 store holds a small `Anchor` in its place. Before Dask retires a worker it copies the store to other workers, and an
-anchor that leaves a retiring worker takes its shard along.
+anchor that is sent to another worker takes its shard along.
 """
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import psutil
-from distributed import SchedulerPlugin, WorkerPlugin, get_worker
+from distributed import SchedulerPlugin, get_worker
 from distributed.core import Status
+from distributed.protocol import dask_deserialize, dask_serialize, deserialize, serialize
 
 from sdrml._core.checks import TooLargeError, format_bytes
 
@@ -21,13 +23,14 @@ ANCHOR_PREFIX = "sdrml-anchor"
 HEADROOM = 256 << 20  # for a call's items and answers
 
 
-class Resident(NamedTuple):
+@dataclass
+class Resident:
     shard: Any
-    lock: threading.Lock
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    is_sent: bool = False  # to another worker. It takes no more tasks here, but is kept in case it does not arrive
 
 
 _residents: dict[Name, Resident] = {}
-_workers: list[Any] = []  # of this process; Dask tells only a task which one it runs on
 
 
 class ShardMissing(LookupError):
@@ -40,32 +43,44 @@ class Anchor:
     def __init__(self, name: Name, shard: Any = None) -> None:
         self.name = name
         if shard is not None:
-            _residents[name] = Resident(shard, threading.Lock())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Dask also pickles an anchor to spill it, and then the shard stays where it is."""
-        resident = _residents.get(self.name)
-        if resident is None or not any(map(_is_retiring, _workers)):
-            return Anchor, (self.name,)
-        with resident.lock:  # a running task ends first, and `run` starts no other
-            return Anchor, (self.name, resident.shard)
+            _residents[name] = Resident(shard)
 
 
-class NoteWorker(WorkerPlugin):
-    """Lets an anchor see the state of its worker, on those that join later too."""
+@dask_serialize.register(Anchor)
+def _pack(anchor: Anchor, context: dict[str, Any] | None = None) -> Any:
+    """Dask also packs an anchor to spill it. Then there is no recipient, and the shard stays where it is.
 
-    name = "sdrml-note-worker"
-    idempotent = True
+    The worker's status would not tell, since the request for the anchor may overtake the news of its retirement.
+    """
+    resident = _residents.get(anchor.name)
+    shard = None
+    if resident is not None and "recipient" in (context or {}):
+        with resident.lock:  # a running task ends first
+            shard, resident.is_sent = resident.shard, True
+    return serialize((anchor.name, shard), serializers=["pickle"], on_error="raise", iterate_collection=False)
 
-    def setup(self, worker: Any) -> None:
-        _workers.append(worker)
+
+@dask_deserialize.register(Anchor)
+def _unpack(header: dict[str, Any], frames: list[Any]) -> Anchor:
+    return Anchor(*deserialize(header, frames))
 
 
 class KeepWorkersWithShards(SchedulerPlugin):
-    """An adaptive cluster takes a worker with no tasks for idle, however many shards it holds."""
+    """An adaptive cluster takes a worker with no tasks for idle, however many shards it holds.
+
+    Such a worker is known by its anchors, so `rebalance` must leave them where they are.
+    """
 
     name = "sdrml-keep-workers-with-shards"
     idempotent = True
+
+    async def start(self, scheduler: Any) -> None:
+        async def rebalance(keys: list[Any] | None = None, **options: Any) -> Any:
+            if keys is None:
+                keys = [key for key, task in scheduler.tasks.items() if task.who_has and not _is_anchor(key)]
+            return await scheduler.rebalance(keys=keys, **options)
+
+        scheduler.handlers["rebalance"] = rebalance
 
     def valid_workers_downscaling(self, scheduler: Any, workers: list[Any]) -> list[Any]:
         return [worker for worker in workers if not any(_is_anchor(task.key) for task in worker.has_what)]
@@ -87,15 +102,20 @@ def run(name: Name, task: Callable[..., Any], *arguments: Any) -> Any:
     if (resident := _residents.get(name)) is None:
         raise ShardMissing(name[1])
     with resident.lock:
-        if _is_retiring(get_worker()):
+        if resident.is_sent:
             raise ShardMissing(name[1])
         resident.shard.n_threads = get_worker().state.nthreads
         return task(resident.shard, *arguments)
 
 
-def shards_here(token: str) -> list[int]:
-    """The shards of one memory that this worker holds."""
-    return [number for owner, number in list(_residents) if owner == token]
+def shards_here(token: str) -> dict[int, bool]:
+    """The shards of one memory that this worker holds, and for each whether it has been sent on."""
+    return {number: resident.is_sent for (owner, number), resident in list(_residents.items()) if owner == token}
+
+
+def take_back(name: Name) -> None:
+    """Go on with a shard that was sent, but never arrived."""
+    _residents[name].is_sent = False
 
 
 def release(token: str) -> None:
@@ -117,10 +137,6 @@ def check_room(n_bytes: int, may_spill: bool = False) -> None:
                 f"limit of {format_bytes(manager.memory_limit)} leaves room for {format_bytes(max(room, 0))}; "
                 "use more workers, smaller shards or a higher limit"
             )
-
-
-def _is_retiring(worker: Any) -> bool:
-    return bool(worker.status == Status.closing_gracefully)
 
 
 def _is_anchor(key: Any) -> bool:

@@ -119,7 +119,7 @@ class Deduplication:
         if self.kept_before:
             self._allow_for_repeat(verdicts, batch, start)
         if verdicts.is_new[:-1].any():
-            self._match_within(verdicts, batch)
+            self._match_within(verdicts, batch, start)
         return verdicts
 
     def _allow_for_repeat(self, verdicts: Verdicts, batch: Batch, start: int) -> None:
@@ -141,14 +141,18 @@ class Deduplication:
                     verdicts.relied_on[i], verdicts.similarities[i] = key, similarity
                     break
 
-    def _match_within(self, verdicts: Verdicts, batch: Batch) -> None:
+    def _match_within(self, verdicts: Verdicts, batch: Batch, start: int) -> None:
         """Match each item in turn with the best of the earlier ones that are kept, if that beats its held match."""
+        to_beat = verdicts.similarities.copy()
+        if self.kept_before:  # any earlier item beats a held key that comes later in this call
+            to_beat[[self.kept_before.get(key, -1) > start + i for i, key in enumerate(verdicts.relied_on)]] = -np.inf
         sources, similarities = self.holdings.index.match_earlier(
-            batch, verdicts.is_new, verdicts.similarities, self.least, self.recall, self.n_threads
+            batch, verdicts.is_new, to_beat, self.least, self.recall, self.n_threads
         )
         matched = np.flatnonzero(sources >= 0)
         verdicts.is_new[matched], verdicts.is_duplicate[matched] = False, True
-        verdicts.relied_on[matched], verdicts.similarities = verdicts.relied_on[sources[matched]], similarities
+        verdicts.relied_on[matched] = verdicts.relied_on[sources[matched]]
+        verdicts.similarities[matched] = similarities[matched]
 
     def _count_unaffected(self, verdicts: Verdicts, capacity: int) -> int:
         """How many items come before the first one whose key or match an earlier item of the batch pushes out."""

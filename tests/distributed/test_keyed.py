@@ -65,6 +65,26 @@ def test_deduplicate_acts_item_by_item_and_again_alike(client, kind, rng, shuffl
         assert len(sharded) == len(local)
 
 
+def test_a_call_that_repeats_some_keys_names_the_same_matches(client, kind, rng):
+    Local, Sharded, make = kind
+    X, local = make(rng, 1000), Local(recall=1)
+    with Sharded(recall=1, n_shards=2, client=client) as sharded:
+        for n_keys in (200, 700):
+            keys = rng.permutation(1000)[:n_keys]
+            assert_same(sharded.deduplicate(keys, X[keys]), local.deduplicate(keys, X[keys]))
+
+
+def test_a_key_that_comes_again_is_refused_although_its_first_item_was_dropped(client, kind, rng):
+    _, Sharded, make = kind
+    X = make(rng, 400)
+    X[1] = X[0]
+    with Sharded(n_shards=2, client=client) as memory:
+        with pytest.raises(ValueError, match=r"keys\[399\] is 1, which also stands at an earlier position"):
+            memory.deduplicate([*range(399), 1], X)
+        X[399] = X[1]
+        assert len(memory) == 0 and memory.deduplicate([*range(399), 1], X).found[[1, 399]].all()
+
+
 def test_the_other_calls_agree_with_a_local_memory(client, kind, rng, tmp_path):
     Local, Sharded, make = kind
     X, local = make(rng, 400), Local()

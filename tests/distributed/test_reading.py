@@ -114,6 +114,18 @@ def test_keys_from_a_frame_do_not_go_with_an_array_of_unknown_length(client):
         memory.add(lazy["id"], lazy[["x"]].values)
 
 
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_arrays_from_a_shuffled_frame_are_refused_until_it_is_persisted(client, rng, method):
+    frame = pd.DataFrame(rng.standard_normal((60, 8)), columns=list("abcdefgh")).assign(id=range(60))
+    lazy = dd.from_pandas(frame, npartitions=3).shuffle("a", shuffle_method=method)
+    with ShardedVectorMemory(n_shards=2, client=client) as memory:
+        with pytest.raises(ValueError, match="would not stay paired"):
+            memory.add(lazy["id"].values, lazy[list("abcdefgh")].values)
+        lazy = client.persist(lazy)
+        memory.add(lazy["id"].values, lazy[list("abcdefgh")].values)
+        assert memory.search(frame[list("abcdefgh")].to_numpy()).keys.tolist() == list(range(60))
+
+
 def test_a_refused_key_leaves_the_client_its_other_data(client):
     frame = pd.DataFrame({"url": [1, 1, *range(2, 40)], "body": [f"page {i} here" for i in range(40)]})
     lazy, own_data = dd.from_pandas(frame, npartitions=4), client.scatter("the user's own")
