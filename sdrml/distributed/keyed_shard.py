@@ -96,10 +96,11 @@ class KeyedShard:
 
     # The steps of `deduplicate`. Each may be run again, if a shard moves meanwhile.
 
-    def begin(self) -> int:
-        """Start a call. Returns how many keys are held."""
-        self.abandon()
-        self._call = _Call(len(self.form.memory))
+    def begin(self, token: int) -> int:
+        """Start the call with this token. Returns how many keys are held."""
+        if self._call is not None and not self._call.is_finished:
+            self.abandon(self._call.token)
+        self._call = _Call(token, len(self.form.memory))
         return len(self.form.memory)
 
     def note_held_keys(self, part: Part, span: Span) -> bool:
@@ -114,7 +115,7 @@ class KeyedShard:
 
     def propose(self, part: Part, span: Span, least: float, is_repeat: bool, last: Neighbours | None) -> Proposal:
         """Settle the last round, store this one's own candidates for now, and give every item's matches here."""
-        assert self._call is not None
+        assert self._call is not None and not self._call.is_finished
         proposals, place = self._call.proposals, (span.first_row, span.start)
         if place not in proposals:
             self._settle(last)
@@ -125,15 +126,14 @@ class KeyedShard:
 
     def finish(self, last: Neighbours | None) -> list[Key]:
         """End the call. Returns the keys that it pushed out."""
-        if self._call is None:
-            return []
+        assert self._call is not None
         self._settle(last)
-        evicted, self._call = self._call.evicted, None
-        return self.still_out(Keys(evicted))
+        self._call.finish()
+        return self.still_out(Keys(self._call.evicted))
 
-    def abandon(self) -> None:
-        """Forget the keys that an unfinished call has stored. They are the newest."""
-        if self._call is not None:
+    def abandon(self, token: int) -> None:
+        """Forget the keys that a call has stored, which are the newest. It may have failed only on another shard."""
+        if self._call is not None and self._call.token == token:
             n_older = max(self._call.n_keys_before - len(self._call.evicted), 0)
             self.form.memory.remove(self.form.memory.keys()[n_older:])
             self._call = None
@@ -260,13 +260,17 @@ class _Trial:
 class _Call:
     """What a shard remembers during one call of `deduplicate`."""
 
-    def __init__(self, n_keys_before: int) -> None:
-        self.n_keys_before = n_keys_before
+    def __init__(self, token: int, n_keys_before: int) -> None:
+        self.token, self.n_keys_before, self.is_finished = token, n_keys_before, False
         self.first_rows: dict[Key, int] = {}  # the call's keys that were already held, and where each first comes
         self.evicted: list[Key] = []
         self.proposals: dict[tuple[int, int], Proposal] = {}  # the latest, which are asked for again if a shard moves
         self.trial: _Trial | None = None
         self._fingerprints: dict[Key, int] = {}  # of the item under each key of the call
+
+    def finish(self) -> None:
+        """Keep only what it takes to undo the call."""
+        self.is_finished, self.first_rows, self.proposals, self._fingerprints = True, {}, {}, {}
 
     def check_earlier_rounds(self, items: Round, own: np.ndarray, own_keys: list[Key], is_held: np.ndarray) -> None:
         """Refuse a key that came before with other content, and is not held since that was dropped or pushed out."""

@@ -1,5 +1,7 @@
 """Which worker holds each shard: place shards, run tasks on them, follow those that move, and notice lost ones."""
 
+import asyncio
+import concurrent.futures
 import time
 import uuid
 from collections import Counter
@@ -85,10 +87,10 @@ class Placement:
         """The result of `task(shard, *arguments)` for each shard."""
         return self.gather(lambda: self.submit_to_all(task, *arguments))
 
-    def run_on_survivors(self, task: Callable[..., Any]) -> None:
-        """Run `task(shard)` for each shard that is not lost."""
+    def run_on_survivors(self, task: Callable[..., Any], *arguments: Any) -> None:
+        """Run `task(shard, *arguments)` for each shard that is not lost."""
         lost = self.find_lost()
-        self._results([self.submit(shard, task) for shard in range(self.n_shards) if shard not in lost])
+        self._results([self.submit(shard, task, *arguments) for shard in range(self.n_shards) if shard not in lost])
 
     def gather(self, start: Callable[[], list[Future]], started: list[Future] | None = None) -> list[Any]:
         """The results of the tasks that `start` submits, unless they are already `started`.
@@ -156,14 +158,27 @@ class Placement:
         try:
             for future in futures:
                 self._wait_for(future)
-            return list(self.client.gather(futures))
+            return self._fetch(futures)
         except BaseException:
             # `client.cancel` makes the scheduler drop the client if a later task, with no future, waits for these.
             for future in futures:
                 future.release()
             raise
 
-    def _wait_for(self, future: Future) -> None:
+    def _fetch(self, futures: list[Future]) -> list[Any]:
+        """If a worker dies with a result that is ready, Dask waits for that worker to make it again."""
+
+        async def gather() -> list[Any]:
+            return list(await self.client.gather(futures, asynchronous=True))
+
+        fetching = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        try:
+            self._wait_for(fetching)
+            return fetching.result()
+        finally:
+            fetching.cancel()
+
+    def _wait_for(self, future: Future | concurrent.futures.Future[Any]) -> None:
         while True:
             try:
                 future.exception(POLL_SECONDS)

@@ -1,6 +1,7 @@
 """The calls that all sharded memories of items under keys share. A subclass says what the local memory is."""
 
 import functools
+import secrets
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -260,14 +261,14 @@ class ShardedKeyedMemory(Sharded):
         least = self._form.check_similarity(default if min_similarity is None else min_similarity)
         with self._shards() as shards:
             feed, earlier_form = feed_of(keys, X, self._form, shards), self._form
-            self._is_mid_call = True
+            self._is_mid_call, token = True, secrets.randbits(63)
             try:
-                evicted = yield from self._deduplicate(shards, feed, least)
+                evicted = yield from self._deduplicate(shards, feed, least, token)
             except BaseException:
                 self._form = earlier_form
                 with suppress(Exception):  # the first error is the one to report
                     if not self._is_closed:
-                        shards.run_on_survivors(KeyedShard.abandon)
+                        shards.run_on_survivors(KeyedShard.abandon, token)
                 raise
             finally:
                 self._is_mid_call = False
@@ -371,11 +372,13 @@ class ShardedKeyedMemory(Sharded):
         shards = self._placement
         return shards.gather(lambda: shards.submit_to_all(task, step.part, step.span, *arguments))
 
-    def _deduplicate(self, shards: Placement, feed: Feed, least: float) -> Generator[Duplicates, None, list[Key]]:
+    def _deduplicate(
+        self, shards: Placement, feed: Feed, least: float, token: int
+    ) -> Generator[Duplicates, None, list[Key]]:
         """Yield each round's result, and return the evicted keys."""
         self._take_form(feed.form)
         is_repeat = False
-        if any(shards.run_on_all(KeyedShard.begin)):
+        if any(shards.run_on_all(KeyedShard.begin, token)):
             for step in feed.steps(keys_only=True):
                 is_repeat |= any(self._run_step(step, KeyedShard.note_held_keys))
         rounds = Rounds(shards, feed, least, is_repeat)

@@ -48,20 +48,32 @@ def test_shards_outlive_a_rebalance_and_then_a_cluster_that_shrinks_by_itself(X)
         assert list(client.nthreads()) == [home] and len(memory) == 900
 
 
-def test_a_call_that_loses_a_worker_is_undone_and_can_be_repeated(client, X, tmp_path):
+@pytest.mark.parametrize("moment", ["midway", "at the end"])
+def test_a_call_that_loses_a_worker_is_undone_and_can_be_repeated(client, X, tmp_path, moment):
     local = VectorMemory()
     with ShardedVectorMemory(n_shards=2, client=client) as memory:
         for each in (local, memory):
             each.deduplicate(range(100), X[:100])
         memory.save(tmp_path)
         n_saved, rounds = len(memory), memory.deduplicate_in_rounds(range(100, 900), X[100:])
-        next(rounds)
+        n_rows = len(next(rounds))
+        while moment == "at the end" and n_rows < 800:
+            n_rows += len(next(rounds))
         psutil.Process(client.run(os.getpid)[memory._placement.homes[1]]).kill()
         with pytest.raises(ShardsLostError, match=r"shards \[1\]"):
             list(rounds)
         assert memory.restore() == [1] and len(memory) == n_saved
         found = memory.deduplicate(range(100, 900), X[100:])
         np.testing.assert_array_equal(found.keys, local.deduplicate(range(100, 900), X[100:]).keys)
+
+
+def test_a_worker_that_dies_with_an_answer_ready_is_not_waited_for(client, monkeypatch):
+    with ShardedVectorMemory(n_shards=1, client=client) as memory:
+        placement = memory._placement
+        process, fetch = psutil.Process(client.run(os.getpid)[placement.homes[0]]), placement._fetch
+        monkeypatch.setattr(placement, "_fetch", lambda futures: process.kill() or fetch(futures))
+        with pytest.raises(ShardsLostError):
+            len(memory)
 
 
 def test_a_shard_goes_with_its_anchor_whatever_its_worker_has_heard_but_not_to_disk(client, X):
