@@ -55,7 +55,7 @@ class CsvTable(Table):
         bom = codecs.BOM_UTF8 if source.head.startswith(codecs.BOM_UTF8) else b""
         self.heading = bom + start[:position]  # all that comes before the first row of data
         self._texts = itertools.chain([start[position:]], texts)
-        self._delimiter, self._keeps_empty_rows = self.layout.dialect.delimiter, options.keeps_empty_rows
+        self._delimiter, self._as_records = self.layout.dialect.delimiter, options.as_records
 
     def map(
         self, convert: Callable[[Batch], Result], numbers: Sequence[Column], others: Sequence[Column]
@@ -71,7 +71,7 @@ class CsvTable(Table):
 
         def parse_and_convert(block: Block) -> Result:
             def convert_rows(batch: Batch) -> Result:
-                batch.written = block.written
+                batch.written = block.written if self._as_records else None
                 return convert(batch)
 
             if may_be_pixels and (found := pixels.parse(block.text, len(block.lines), ord(self._delimiter), places)):
@@ -115,7 +115,7 @@ class CsvTable(Table):
             raise ReadError(self.path, f"it promises {self.layout.n_promised:,} vectors, but has {n_rows:,}")
 
     def _scan(self, text: bytes) -> tuple[np.ndarray, int, int, bool]:
-        return records.scan(text, ord(self._delimiter), self.layout.dialect.quotes, self._keeps_empty_rows)
+        return records.scan(text, ord(self._delimiter), self.layout.dialect.quotes, self._as_records)
 
     def _refuse_totals(self, last_row: bytes, line: int) -> None:
         """A spreadsheet's row of totals would pass for a sample wherever its first cell is read as text."""

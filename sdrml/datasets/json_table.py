@@ -23,6 +23,7 @@ LONGEST_FOR_ARROW = 900_000  # bytes in a line; Arrow 27 refuses one of over a m
 
 class JsonTable(Table):
     format = "jsonl"
+    _keeps_text = False
 
     def __init__(self, source: Source, encoding: str, n_threads: int | None) -> None:
         self.path, self._n_threads = source.path, n_threads
@@ -55,7 +56,8 @@ class JsonTable(Table):
             found = dict(zip(cells.schema.names, cells.columns, strict=True))
             arrays = [found.pop(name) if name in found else pa.nulls(len(cells)) for name in names]
             cells = pa.record_batch([*arrays, *found.values()], names=[*names, *found])
-            batch = Batch(self.path, cells, block[2], "line", range(cells.num_columns), written=block[:2])
+            batch = Batch(self.path, cells, block[2], "line", range(cells.num_columns))
+            batch.written = block[:2] if self._keeps_text else None
             return convert(batch), list(found)
 
         for result, late_names in map_in_order(parse_and_convert, self._blocks, self._n_threads):
@@ -123,6 +125,8 @@ class JsonTable(Table):
 
 class JsonRecords(JsonTable):
     """Parses only the columns that `map` is asked for. The others may hold anything, even values of mixed types."""
+
+    _keeps_text = True
 
     def _find_columns(self, start: Block) -> None:
         text, spans, lines = start

@@ -35,7 +35,7 @@ class Options:
     features: Sequence[Key] = ()
     categories: Sequence[Key] = ()
     fills_blanks: bool = False  # whether the caller will, so that a missing number is NaN and no error
-    keeps_empty_rows: bool = False  # whether a CSV row of only empty cells is a row; a blank line never is
+    as_records: bool = False  # whether a CSV row of only empty cells counts, and batches keep their text as `written`
     inherited: bool = False  # whether `label`, `id_column` and `ignore` were meant for an earlier table
     n_features: int | None = None
     header: bool | None = None

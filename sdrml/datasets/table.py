@@ -41,7 +41,7 @@ class Batch:
     pixels : ndarray or None
         The columns that were asked for as numbers, if they were read straight into bytes; `cells` then lacks them.
     written : (bytes, ndarray of shape (n_rows, 2)) or None
-        For CSV and JSON Lines, some of the file's text as UTF-8, and where each row starts and stops in it.
+        For records of CSV and JSON Lines, some of the file's text as UTF-8, and where each row starts and stops in it.
     """
 
     path: StrPath

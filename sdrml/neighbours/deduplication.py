@@ -87,7 +87,7 @@ class Deduplication:
         """Refuse a key that is held with other content, or that comes twice with different contents."""
         rows = self.holdings.keys.rows_of(self.keys)
         held = np.flatnonzero(rows >= 0)
-        for start in np.unique(held // CHECKED_AT_ONCE * CHECKED_AT_ONCE).tolist():
+        for start in (CHECKED_AT_ONCE * np.flatnonzero(np.bincount(held // CHECKED_AT_ONCE))).tolist():
             batch = self._read(start, min(start + CHECKED_AT_ONCE, len(rows)))
             own = np.flatnonzero(rows[start : start + CHECKED_AT_ONCE] >= 0).astype(np.int32)
             differs = self.holdings.index.similarities(rows[start + own], batch, own) < self.holdings.index.same

@@ -12,6 +12,8 @@ from sdrml._core.threads import map_chunks
 from sdrml.storage.state import State
 from sdrml_ext.pages import PAGE_ROWS, Pages
 
+BULK_BYTES, MOST_SPARE_BYTES = 1 << 20, 1 << 26
+
 
 def first_rows(n_rows: int) -> np.ndarray:
     """The row numbers 0..n_rows - 1, as the kernels take them."""
@@ -139,11 +141,11 @@ class RaggedRows:
     def put(self, rows: np.ndarray, source: Self, source_rows: np.ndarray) -> None:
         """Copy rows of another table to these distinct rows, which must exist."""
         lengths, page_of_row = source.spans[source_rows, 1], rows // PAGE_ROWS
-        for page in np.unique(page_of_row).tolist():
+        for page in np.flatnonzero(np.bincount(page_of_row)).tolist():
             own = page_of_row == page
             n_words = int(lengths[own].sum())
             if self.n_used[page] + n_words > len(self.arrays[page]):
-                self._repack(page, n_words)
+                self._repack(page, n_words, int(own.sum()))
             self.spans[rows[own]] = _end_to_end(lengths[own], self.n_used[page])
             self.n_used[page] += n_words
         self.pages.copy_spans(self.spans, rows, source.pages, source.spans, source_rows)
@@ -171,11 +173,17 @@ class RaggedRows:
         state.check((spans >= 0).all() and (spans[:, 1] <= room - spans[:, 0]).all(), "a span leaves its page")
         return cls(arrays, spans)
 
-    def _repack(self, page: int, n_more: int) -> None:
+    def _repack(self, page: int, n_more: int, n_more_rows: int) -> None:
+        """Move a page to an array with room for `n_more` words, which `n_more_rows` rows are about to take."""
         rows = np.arange(page * PAGE_ROWS, min((page + 1) * PAGE_ROWS, self.n_rows), dtype=np.int32)
         spans = _end_to_end(self.spans[rows, 1], 0)
         n_used = int(spans[-1].sum())
-        array = aligned_zeros((2 * n_used + n_more,), np.uint32)
+        size = 2 * n_used + n_more
+        if n_used == self.n_used[page] and 4 * n_more >= BULK_BYTES:
+            # The page is filling up quickly. Room that is never written takes no memory, and spares the next copies.
+            when_full = (n_used + n_more) * PAGE_ROWS // (np.count_nonzero(spans[:, 1]) + n_more_rows)
+            size = max(size, min(when_full * 5 // 4, size + MOST_SPARE_BYTES // 4))
+        array = aligned_zeros((size,), np.uint32)
         Pages([array]).copy_spans(spans, first_rows(len(rows)), self.pages, self.spans, rows)
         self.arrays[page], self.n_used[page], self.spans[rows] = array, n_used, spans
         self.pages = Pages(self.arrays)

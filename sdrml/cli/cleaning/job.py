@@ -138,7 +138,8 @@ class Job:
 
     def _note_ids(self, outcome: Outcome) -> None:
         if outcome.records.ids is not None:
-            rows = np.setdiff1d(outcome.records.compared, outcome.dropped_rows, assume_unique=True)
+            compared = outcome.records.compared
+            rows = np.delete(compared, np.searchsorted(compared, outcome.dropped_rows))
             self.ledger.ids.update(zip((outcome.first_key + rows).tolist(), outcome.records.ids[rows], strict=True))
 
 

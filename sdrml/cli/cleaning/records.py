@@ -78,7 +78,7 @@ class RecordReader:
             raise ReadError(source.path, "it has no columns to name; give JSON Lines, Parquet or CSV")
         keys = [*(self.comparison.text or ()), self.comparison.vector, self.options.id_column]
         names = {key for key in keys if isinstance(key, str)}
-        options = dataclasses.replace(self.options, keeps_empty_rows=True)  # so that rows are numbered as in the file
+        options = dataclasses.replace(self.options, as_records=True)
         if options.header is None and any(
             key not in ("first", "last") and not key.lstrip("-").isdecimal() for key in names
         ):
