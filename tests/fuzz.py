@@ -1,4 +1,6 @@
-"""Feed mutated files to `load` and to each reader, under caps on time and memory. Only our own errors may come out.
+"""Feed mutated files to `load`, the readers and the commands, under caps on time and memory.
+
+Only our own errors may come out.
 
 usage: fuzz.py [SECONDS] [TARGET ...]    By default ten minutes for each target. Findings are kept in build/fuzz.
 """
@@ -15,7 +17,8 @@ import tempfile
 import time
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +26,15 @@ import pandas as pd
 from kinds import KINDS
 
 import sdrml
+from sdrml.cli.dedup import dedup
+from sdrml.cli.detect import detect
 from sdrml.datasets import ReadError, read_letor, read_samples
 from sdrml.storage import container
 
 SAVED = sorted((Path(__file__).parent / "files").glob("*.sdrml"))
 WORDS = [b"\n", b"\r", b"\0", b'"', b",", b";", b"\t", b" ", b":", b"#", b"-", b".", b"e", b"0", b"\xff", b"\xc3\xa9"]
 WORDS += [b"NULL", b"nan", b"qid:", b"label", b"1e999", b"9" * 30, b"2147483647", b"\xef\xbb\xbf", b"[" * 2000, b"null"]
+WORDS += [b"\\ud83d", b"/", b"{}", b"true", b"2024", b" PM", b"+99:99"]
 VALUES = [None, True, -1, 0, 1, 3, 2**31, 2**62, 1e308, "", "SDRMap", [], {}, {"array": 0}, {"array": 1}, [[]]]
 
 
@@ -48,6 +54,20 @@ SEEDS = {
     "bitmaps": [b"head = 1\n\n" + (b"01" * 16 + b"\n") * 32 + b" 7\n"],
     "idx": [b"\0\0\x08\x03\0\0\0\2\0\0\0\2\0\0\0\2abcdefgh", b"\0\0\x0d\x02\0\0\0\1\0\0\0\2abcdefgh"],
     "numpy": [packed(np.save, np.eye(3)), packed(np.savez_compressed, X=np.eye(3), y=np.arange(3))],
+    "records-csv": [b'id,body\n1,"a b\nc"\n,\n2,"a b c"\n3,d\n', b'Title\n\nid;body;\r\nx;"a ""b""";\r\ny;a b;\r\n'],
+    "records-jsonl": [b'{"id": 1, "body": "a b \\u00e9", "o": [1, {}]}\n{"id": 2, "body": "a b \\u00e9"}\n{"id": 3}\n'],
+    "records-text": [b"body\nsome words here\nsome words here\nothers\n", b'id body\n1 "a b"\n2 "a b"\n'],
+    "records-parquet": [pd.DataFrame({"id": [1, 2, 3], "body": ["a b", "a b", None]}).to_parquet(compression=None)],
+    "records-vectors": [
+        b'id,v\n1,"[1, 2]"\n2,"[2, 4]"\n3,\n',
+        b'{"id": "a", "v": [1, 2.5]}\n{"id": "b", "v": [2, 5]}\n',
+    ],
+    "feed": [
+        b"time,host,cpu\n" + b"2024-01-31T18:30:00+01:00,a,1.5\n2024-01-31 18:35,b,\n" * 12,
+        b'time;cpu\n31.01.2024 18:30;1,5\n01.02.24 6:30 PM;2\n"Wed, 31 Jan 2024 18:30:00 GMT";3\n20240201T183000Z;4\n',
+        b'{"time": 1706725800, "host": "a", "cpu": 1}\n{"time": 1706725800500, "host": "b", "cpu": null}\n',
+        pd.DataFrame({"time": pd.date_range("2024", periods=3), "host": "a", "cpu": 1.5}).to_parquet(compression=None),
+    ],
     "load": [path.read_bytes() for path in SAVED],
 }
 
@@ -76,12 +96,39 @@ def forge(path, rng):
     container.write(path, contents._replace(structure=structure, tensors=tensors))
 
 
+def run_command(target, path, rng):
+    """Errors must name the file. Each line of JSON that `dedup` has counted must be in one of its outputs."""
+    kept, removed = path.with_name("kept"), path.with_name("removed")
+    if target == "feed":
+        named = {"value": ["cpu"], "by": ["host"]}, {"time": "0", "value": ["cpu"], "timezone": "Asia/Tokyo"}
+        command = partial(detect, path, output=kept, as_json=rng.random() < 0.5, **rng.choice([{}, *named]))
+    else:
+        compared = rng.choice([{"text": ["body"]}, {"text": ["last"], "header": True}])
+        options = {"vector": "v"} if target == "records-vectors" else compared
+        options["id_column"] = rng.choice([None, "id"])
+        command = partial(dedup, [path], kept=kept, removed=removed, as_json=True, **options)
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()):
+        try:
+            command()
+        except ValueError as error:
+            if str(path) not in str(error):
+                raise
+            return
+    if target == "records-jsonl" and path.read_bytes().startswith(b'{"'):
+        summary = json.loads(out.getvalue())
+        for name, file in (("kept", kept), ("removed", removed)):
+            assert file.read_bytes().count(b"\n") == summary[name], f"the {name} records are not those counted"
+
+
 def try_one(target, path, rng):
     if target == "load" and rng.random() < 0.7:
         forge(path, rng)
     else:
         data = mutated(rng.choice(SEEDS[target]), rng)
         path.write_bytes(mutated(gzip.compress(data), rng) if rng.random() < 0.05 else data)
+    if target.startswith(("records", "feed")):
+        run_command(target, path, rng)
+        return
     with suppress(ReadError, sdrml.FileFormatError):
         if target != "load":
             read_letor(path) if target == "letor" else read_samples(path, rng.choice(["auto", 0, None]))
@@ -116,7 +163,8 @@ def main(seconds=600, *targets):
                 try:
                     try_one(target, Path(scratch, "case"), rng)
                 except (Exception, TookTooLong) as error:
-                    *_, frame = (each for each in traceback.extract_tb(error.__traceback__) if "sdrml" in each.filename)
+                    frames = traceback.extract_tb(error.__traceback__)
+                    frame = ([each for each in frames if "sdrml" in each.filename] or frames)[-1]
                     if (name := f"{target}-{type(error).__name__}-{frame.name}-{frame.lineno}") not in findings:
                         findings.add(name)
                         (folder / name).write_bytes(Path(scratch, "case").read_bytes())
