@@ -119,6 +119,9 @@ def choose_columns(table: "Table", options: Options, purpose: Purpose) -> Roles:
             roles.add(column)
         elif column in insisted or column.kind == "vector":
             roles.add(column, "text" if column.kind == "text" and takes_text else None)
+        elif column.kind == "nested" and purpose is Purpose.RECORDS:  # rows that differ only there would pass as equal
+            cause = f"{column.title} holds neither numbers nor text, and so cannot be compared"
+            raise ReadError(table.path, f"{cause}; leave it out with {spelled(purpose, 'ignore', column.key)}")
         elif column.kind == "nested":
             roles.leave_out(column, "neither numbers nor text")
         elif purpose is Purpose.VECTORS and (vectors or column.kind == "text"):

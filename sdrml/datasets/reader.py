@@ -180,6 +180,9 @@ class Reader:
         others += numbers if purpose is Purpose.RECORDS else []  # as text, long numbers keep every digit
         n_rows = 0
         for part in table.map(lambda batch: self._part(batch, roles), numbers, others):
+            if purpose is Purpose.RECORDS and table.late_names:  # rows that differ only there would pass as equal
+                cause = f"the key {table.late_names[0]!r} is absent from its first rows, and so cannot be compared"
+                raise ReadError(table.path, f"{cause}; add it to the first row, with a value of its type")
             n_rows += len(part)
             yield part
         if not n_rows:

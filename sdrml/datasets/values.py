@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -136,7 +137,8 @@ def label_cells(batch: Batch, column: Column) -> LabelCells:
     cells = batch.column(column)
     encoded = (cells if is_numeric(cells.type) else as_text(batch, column)).dictionary_encode(null_encoding="encode")
     codes = _to_numpy(encoded.indices)
-    distinct = ["" if label is None else str(label) for label in encoded.dictionary.to_pylist()]
+    # An é is one class whether it is saved as one character or, as on macOS, as a letter and an accent.
+    distinct = ["" if label is None else normalize("NFC", str(label)) for label in encoded.dictionary.to_pylist()]
     # Codes are given in order of appearance, so a label first occurs where their running maximum reaches it.
     first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(len(distinct)))
     for label, row in zip(distinct, first_rows.tolist(), strict=True):

@@ -301,6 +301,14 @@ def test_mistakes_are_named_and_write_nothing(cli, options, message):
     assert set(os.listdir()) <= {"a.jsonl", "b.csv", "c.jsonl", "s.lock"}
 
 
+def test_rows_are_not_called_equal_while_a_part_of_them_is_left_out(cli):
+    Path("a.jsonl").write_text('{"x": 1, "more": {"a": 1}}\n{"x": 1, "more": {"a": 2}}\n')
+    assert "leave it out with --ignore more" in cli("dedup a.jsonl --measure equal", 1)
+    assert cli("dedup a.jsonl --measure equal --ignore more").split()[1:] == ["0,,", "1,0,1.0"]
+    Path("b.jsonl").write_text('{"x": 1}\n' * 1000 + '{"x": 1, "late": 2}\n')
+    assert "the key 'late' is absent from its first rows" in cli("dedup b.jsonl --measure equal", 1)
+
+
 def letter_counts(texts, **_):
     return np.array([[each.count(letter) for letter in "abc"] for each in texts], np.float32)
 

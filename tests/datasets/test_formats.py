@@ -108,6 +108,10 @@ def test_a_tab_among_spaces_is_one_more(file, row):
     assert read_samples(file("1 2 3\n" * 3 + f"{row}\n7 8 9\n"), None).X[3].tolist() == [4, 5, 6]
 
 
+def test_a_label_is_one_class_however_its_accents_are_saved(file):
+    assert read_samples(file("x,label\n1,caf\u00e9\n2,cafe\u0301\n3,tea\n")).y.tolist() == ["café", "café", "tea"]
+
+
 def test_typed_columns(file):
     frame = pd.DataFrame({"flag": [True, False], "n": [3, 300], "label": pd.Categorical(["x", "y"])}, index=[7, 3])
     data = read_samples(file(frame.to_parquet(index=True)))

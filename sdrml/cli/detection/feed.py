@@ -117,6 +117,8 @@ class Feed:
     def _only_metric(self) -> Column:
         others = [column for column in self.table.columns if column is not self.time and column not in self.by]
         numeric = [column for column in others if column.kind in ("number", "empty")]
+        if not others:
+            raise ReadError(self.table.path, "it has no column left for a metric to watch")
         if len(numeric) != 1:
             choices = listed([str(column.key) for column in numeric or others])
             raise ReadError(self.table.path, f"give --value for each metric to watch; there are: {choices}")
