@@ -85,7 +85,7 @@ def map_in_order(task: Callable[[Item], Result], items: Iterable[Item], n_thread
     """Yield `task(item)` for each item. Threads work only a few items ahead, so memory stays flat."""
     n_threads = thread_count(n_threads)
     if n_threads == 1:
-        yield from map(task, items)
+        yield from (task(item) for item in items)
         return
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="sdrml-reader")
     waiting: deque[Future[Result]] = deque()

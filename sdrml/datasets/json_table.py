@@ -12,7 +12,7 @@ import pyarrow.json
 
 from sdrml.datasets.blocks import map_in_order, text_blocks
 from sdrml.datasets.cells import Column
-from sdrml.datasets.json_rows import ARROW_TYPES, ONE_PER_LINE, Block, checked_rows
+from sdrml.datasets.json_rows import ARROW_TYPES, ONE_PER_LINE, SURROGATE, Block, checked_rows
 from sdrml.datasets.source import BLOCK, ReadError, Source
 from sdrml.datasets.table import SAMPLE_ROWS, Batch, Result, Table, sample_size, typed_columns
 from sdrml_ext import records
@@ -137,7 +137,7 @@ class JsonRecords(JsonTable):
                 row = decoder.decode(text[row_start:row_stop].decode())
             except (ValueError, RecursionError):
                 row = None
-            if not isinstance(row, dict):
+            if not isinstance(row, dict) or SURROGATE.search("".join(row)):
                 raise self._fault((text, spans[place : place + 1], lines[place : place + 1]), ONE_PER_LINE)
             self._first_values |= {name: row[name] for name in row if self._first_values.get(name) is None}
         sample_size(self.path, len(self._first_values))

@@ -171,7 +171,8 @@ class Placement:
         async def gather() -> list[Any]:
             return list(await self.client.gather(futures, asynchronous=True))
 
-        fetching = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        fetching = asyncio.run_coroutine_threadsafe(gather(), loop.asyncio_loop)
         try:
             self._wait_for(fetching)
             return fetching.result()

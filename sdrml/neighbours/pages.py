@@ -181,7 +181,7 @@ class RaggedRows:
         size = 2 * n_used + n_more
         if n_used == self.n_used[page] and 4 * n_more >= BULK_BYTES:
             # The page is filling up quickly. Room that is never written takes no memory, and spares the next copies.
-            when_full = (n_used + n_more) * PAGE_ROWS // (np.count_nonzero(spans[:, 1]) + n_more_rows)
+            when_full = (n_used + n_more) * PAGE_ROWS // (int(np.count_nonzero(spans[:, 1])) + n_more_rows)
             size = max(size, min(when_full * 5 // 4, size + MOST_SPARE_BYTES // 4))
         array = aligned_zeros((size,), np.uint32)
         Pages([array]).copy_spans(spans, first_rows(len(rows)), self.pages, self.spans, rows)

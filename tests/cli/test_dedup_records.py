@@ -115,6 +115,17 @@ def test_a_fault_of_json_is_named_with_its_line(cli, columns, message, n_words):
     assert f"a.jsonl, line 2: {message}" in cli("dedup a.jsonl --text body --id id", 1)
 
 
+def test_a_stray_carriage_return_does_not_end_the_header(cli):
+    Path("a.csv").write_bytes(b"id;body;\r;\r\nx;a b;\r\ny;a b;\r\n")
+    cli("dedup a.csv --text body --removed r.csv")
+    assert Path("r.csv").read_bytes() == b"id;body;duplicate_of;similarity\r\ny;a b;0;1.0\r\n"
+
+
+def test_a_lone_surrogate_in_a_key_is_named(cli):
+    write("a.jsonl", "a b", **{"\ud83d": ["c"]})
+    assert "line 1: the key '\\ud83d' has" in cli("dedup a.jsonl --text last", 1)
+
+
 def test_sentences_are_not_compared_by_their_first_word(cli, capsys):
     Path("a.txt").write_text("I like cats\nI hate dogs\nI am here\n")
     assert run(["dedup", "a.txt", "--text", "0", "--no-header", "--kept", "k.txt"]) == 1

@@ -65,6 +65,15 @@ def test_after_a_worker_is_killed_the_same_command_gives_the_right_outputs(clien
     assert len(os.listdir("shards")) == len(saved)
 
 
+def test_a_corrected_file_replaces_its_earlier_version(client, capsys):
+    command = f"day1.jsonl --text body --state shards --scheduler {client.scheduler.address}"
+    outputs(command)
+    Path("day1.jsonl").write_text(Path("day1.jsonl").read_text().replace("all about 7", "corrected 7"))
+    assert run(["dedup", *command.split(), "--kept", "kept.jsonl"]) == 1
+    title = capsys.readouterr().err.split("--replaces ")[1].split(";")[0]
+    assert outputs(f"{command} --replaces {title}")[0] == outputs("day1.jsonl --text body")[0]
+
+
 def test_workers_start_a_local_cluster_and_leave_nothing_behind(capsys):
     environment = dict(os.environ)
     assert run(["dedup", "day1.jsonl", "--text", "body", "--workers", "1", "--kept", "kept.jsonl", "--json"]) == 0

@@ -40,7 +40,7 @@ def alarms(values, times=None, after=3000, **settings):
 
 
 def eventful(rng, n_rows, n_metrics, step):
-    """Related metrics with a spike, a lasting step, a new combination, a flat stretch, missing values and missing times."""
+    """Related metrics with a spike, a step, a new combination, a flat stretch, and missing values and times."""
     times = clock(n_rows, step) + rng.integers(0, step, n_rows)
     values = np.column_stack([daily(times, rng, 0.3) for _ in range(n_metrics)])
     values += 20 * ((times - MONDAY) // DAY % 7 < 5)[:, None]

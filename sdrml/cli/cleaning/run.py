@@ -104,7 +104,7 @@ def write_outcomes(
             counts.update(empty=len(records) - len(records.compared))
             return _verdicts(outcome, first_row, *added)
 
-        batches = map(write, outcomes)
+        batches = (write(outcome) for outcome in outcomes)  # `map` would take a stray StopIteration for the end
         if outputs.verdicts:
             header = [str(job.reader.options.id_column or "row"), "duplicate_of", "similarity"]
             write_rows(lambda: header, chain.from_iterable(batches), outputs.verdicts, outputs.as_json)

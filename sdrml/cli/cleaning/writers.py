@@ -108,8 +108,8 @@ class _CsvWriter(_LineWriter):
         self.file, self.dialect, self.n_columns = file, table.layout.dialect, len(table.columns)
         heading = table.heading
         if names and table.has_names:
-            *above, header = heading.splitlines(keepends=True)
-            heading = b"".join([*above, self.extended(header, *names)])
+            last_line = heading.rfind(b"\n", 0, -1) + 1
+            heading = heading[:last_line] + self.extended(heading[last_line:], *names)
         file.write(heading)
 
     def extended(self, row: bytes, *cells: Any) -> bytes:

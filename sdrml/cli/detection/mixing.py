@@ -60,7 +60,7 @@ class MixingCheck:
         values = np.concatenate([rows.values for rows in self._seen])
         is_tied = np.zeros(len(before), bool)
         if self._seen[0].times is not None:
-            times = np.concatenate([rows.times for rows in self._seen])  # type: ignore[misc]
+            times = np.concatenate([rows.times for rows in self._seen])
             is_tied = times[before] == times[after]
         names = []
         for column in sorted(self._columns, key=lambda column: column.kind != "text"):
