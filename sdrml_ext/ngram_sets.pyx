@@ -60,7 +60,7 @@ cdef class Sets:
 
 
 cdef void write_matches(Nearest* nearest, i32* rows, float* similarities) noexcept nogil:
-    """Write k rows, best first, padded with row -1 at similarity 0. This uses up the heap."""
+    """Write k rows, best first, padded with row -1 at similarity 0. No more can be offered afterwards."""
     cdef intp i
     write_nearest(nearest, rows, similarities)
     for i in range(nearest.k):

@@ -86,20 +86,23 @@ cdef inline double change_in_a_week(const Visit* visits, i64 quarter, double val
 
 
 cdef inline double forgotten_peak(const Visit* visits, i64 quarter, i64 oldest_row) noexcept nogil:
-    """The greatest novelty at about this time of the last days and weeks, in rows that came before `oldest_row`.
+    """The novelty that two of the last days and weeks reached at about this time, in rows before `oldest_row`.
 
-    If rows come quickly, a daily or weekly event is forgotten before it returns. This tells that it is a habit.
+    If rows come quickly, a daily or weekly event is forgotten before it returns. This tells that it is a habit. One
+    earlier event would not do, since it may have been an incident that fell at the same time by chance.
     """
-    cdef double peak = 0
+    cdef double peak, highest = 0, second_highest = 0
     cdef const Visit* visit
     cdef intp back, shift, by_week
     for by_week in range(2):
         for back in range(1, N_PERIODS + 1):
+            peak = 0
             for shift in range(-1, 2):
                 visit = visit_of(visits, quarter + shift - back * (WEEK_QUARTERS if by_week else DAY_QUARTERS))
                 if visit != NULL and visit.last_row < oldest_row:
                     peak = max(peak, visit.peak)
-    return peak
+            highest, second_highest = max(highest, peak), max(second_highest, min(highest, peak))
+    return second_highest
 
 
 cdef inline void record_visit(Visit* visits, i64 quarter, i64 row, double value, double novelty) noexcept nogil:

@@ -113,9 +113,12 @@ class Metric:
         excess, change = novelty - self.usual, 0
         self.usual += excess / 200
         if quarter is not None:
-            near = [quarter + s - back * period for s in (-1, 0, 1) for back in (1, 2, 3) for period in (DAY, WEEK)]
-            forgotten = [self.visits[q] for q in near if self.visits[q] and self.visits[q][-1][0] < row - memory]
-            excess -= 1.5 * max((peak for visit in forgotten for _, _, peak in visit), default=0)
+            peaks = []
+            for then in [quarter - back * period for back in (1, 2, 3) for period in (DAY, WEEK)]:
+                near = [self.visits[q] for q in (then - 1, then, then + 1)]
+                forgotten = [visit for visit in near if visit and visit[-1][0] < row - memory]
+                peaks.append(max((peak for visit in forgotten for _, _, peak in visit), default=0))
+            excess -= 1.5 * sorted(peaks)[-2]
             change = value - [*self.means(quarter - DAY * np.arange(7, 0, -1)), value][0]
             self.visits[quarter].append((row, value, novelty))
         self.drift += (change - self.drift) / 16

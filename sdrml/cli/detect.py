@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sdrml.cli.options import Decimal, Encoding, Header, Output, Plot, Quotes, given
-from sdrml.cli.output import check_outputs, open_output
+from sdrml.cli.output import check_outputs, open_output, tell
 
 Columns = list[str] | None
 
@@ -57,6 +57,8 @@ def detect(
                     if chart:
                         chart.add(rows, scores, alarms)
     fleet.save(feed.day_first)
+    if late_names := feed.table.late_names:
+        tell(f"the output lacks {', '.join(late_names)}, which the first rows do not have")
     if chart:
         chart.draw(plot)
     if caught:

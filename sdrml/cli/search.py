@@ -88,7 +88,8 @@ def search(
     if text or vector is not None or isinstance(memory, TextMemory) or (saved and saved.text and not saved.vector):
         refuse_given("does not apply to records", label=label, ignore=ignore, decimal=decimal, plot=plot)
         saved = saved or Comparison()
-        asked = Comparison(text, vector, None if vector else saved.embed) if text or vector else saved
+        embed = None if vector else saved.embed
+        asked = Comparison(text, vector, embed, whole_texts=saved.whole_texts) if text or vector else saved
         if asked.completed().by_wording != isinstance(memory, TextMemory):
             raise ValueError(f"{file} holds a {type(memory).__name__}, which cannot be searched by that kind of column")
         batches = map(rows_of, record_items("Searching", data, asked, options))

@@ -15,7 +15,7 @@ import pytest
 from pyarrow import parquet
 
 from sdrml.cli import run
-from sdrml.cli.cleaning import comparison, judge, state_file
+from sdrml.cli.cleaning import embedding, judge, state_file
 from sdrml.datasets import open_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -325,7 +325,7 @@ def letter_counts(texts, **_):
 
 
 def test_index_and_search_by_wording_and_by_meaning(cli, monkeypatch):
-    monkeypatch.setattr(comparison, "_model", lambda name: SimpleNamespace(encode=letter_counts))
+    monkeypatch.setattr(embedding, "_model", lambda name: SimpleNamespace(encode=letter_counts, max_seq_length=None))
     write("a.jsonl", text("a"), "", text("b"))
     write("q.jsonl", text("b", 22), "", "aaa")
     assert cli("index a.jsonl --text body --id id -o m --json", told="1 empty record")["texts"] == 2
@@ -334,6 +334,24 @@ def test_index_and_search_by_wording_and_by_meaning(cli, monkeypatch):
     assert cli("search m q.jsonl", told="1 empty record").split()[1:] == ["0,1,2,1.0", "1,,,", "2,1,0,1.0"]
     assert cli("dedup a.jsonl q.jsonl --text body --embed letters --kept k.jsonl --json")["removed"] == 2
     assert "both have the id 'a0'" in cli("index a.jsonl a.jsonl --text body --id id -o m", 1)
+
+
+def test_long_texts_with_one_opening_are_not_copies_by_meaning(cli, monkeypatch):
+    def tokenizer(text, max_length, **_):
+        """Each character is a token."""
+        offsets = [(i, i + 1) for i in range(len(text))]
+        return {"offset_mapping": [offsets[start : start + max_length] for start in range(0, len(text), max_length)]}
+
+    def encode(texts, **_):
+        return np.array([np.random.default_rng(list(each[:10].encode())).normal(size=200) for each in texts])
+
+    model = SimpleNamespace(encode=encode, tokenizer=tokenizer, max_seq_length=10)
+    monkeypatch.setattr(embedding, "_model", lambda name: model)
+    one, other = "an opening" + "first body", "an opening" + "other text"
+    write("a.jsonl", one, other, one, "an openingother textfirst body", "an openingfirst bodyother text", "short")
+    cli("dedup a.jsonl --text body --embed model --kept k.jsonl --state s")
+    assert read("k.jsonl", "id") == [("a0",), ("a1",), ("a3",), ("a4",), ("a5",)]
+    assert cli("search s a.jsonl --text body").split()[2].endswith(":1,1.0")
 
 
 def test_the_examples(cli, monkeypatch, capsys):

@@ -179,6 +179,12 @@ def test_a_habit_is_no_alarm_although_it_is_rarer_than_the_memory_is_long(step, 
     assert len(times) - row in (1000, 999)  # on the way up or down
 
 
+def test_one_forgotten_incident_does_not_hide_another_a_week_later(rng):
+    times, values = clock(14_000, 60), rng.normal(size=14_000)
+    values[[3000, 3000 + 7 * 1440]] += 30
+    assert alarms(values, times, after=2500) == [3000, 3000 + 7 * 1440]
+
+
 def test_cycles_follow_the_local_clock_into_summer_time(rng):
     instants = clock(42 * ROWS_A_DAY) + 56 * DAY
     paris = ZoneInfo("Europe/Paris")

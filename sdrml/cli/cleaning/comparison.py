@@ -1,12 +1,10 @@
 """How records are compared: by the wording of their text, by its meaning, or by a vector that they hold."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
+from sdrml.cli.cleaning.embedding import embed_starts, embed_whole
 from sdrml.cli.options import given
 from sdrml.neighbours.keyed_memory import KeyedMemory
 from sdrml.neighbours.text_memory import TextMemory
@@ -25,6 +23,7 @@ class Comparison:
     recall: float | None = None
     capacity: int | None = None
     seed: int | None = None
+    whole_texts: bool | None = None  # no option: `dedup` embeds all of a long text, and `index` only its start
 
     @classmethod
     def from_notes(cls, notes: dict[str, Any]) -> Self | None:
@@ -73,7 +72,7 @@ class Comparison:
         """What a memory takes for the `contents` of some records."""
         if self.embed is None:
             return contents
-        return np.asarray(_model(self.embed).encode(contents.to_pylist(), show_progress_bar=False))
+        return (embed_whole if self.whole_texts else embed_starts)(self.embed, contents.to_pylist())
 
 
 def _spelled(name: str, value: Any) -> str:
@@ -81,17 +80,3 @@ def _spelled(name: str, value: Any) -> str:
     if value is None:
         return f"without {flag}"
     return "with " + " ".join(f"{flag} {each}" for each in (value if isinstance(value, list) else [value]))
-
-
-@functools.cache
-def _model(name: str) -> Any:
-    try:
-        from sentence_transformers import SentenceTransformer
-        from transformers.utils.logging import disable_progress_bar
-    except ImportError as error:
-        raise ImportError(f"--embed needs sentence-transformers: pip install 'sdrml[embed]' ({error})") from None
-    disable_progress_bar()
-    try:
-        return SentenceTransformer(name)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"--embed {name}: no model could be loaded from that hub name or folder ({error})") from None

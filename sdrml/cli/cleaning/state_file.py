@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ def locked(path: Path) -> Iterator[None]:
 def load_state(path: Path | None, asked: Comparison, n_threads: int | None) -> tuple[Comparison, KeyedMemory, Ledger]:
     """What earlier runs have left, or else a fresh start."""
     if path is None or not path.exists():
-        comparison = asked.completed()
+        comparison = replace(asked.completed(), whole_texts=True if asked.embed else None)
         return comparison, comparison.new_memory(n_threads), Ledger()
     saved, memory = Comparison.from_notes(describe(path)["notes"]), load(path)
     if saved is None or not hasattr(memory, LEDGER):
