@@ -5,6 +5,8 @@ from libc.string cimport memcpy, memset
 
 from sdrml_ext.simd cimport require
 
+import numpy as np
+
 PAGE_ROWS = ROWS_PER_PAGE
 
 
@@ -76,6 +78,29 @@ cdef class Pages:
         for i in range(rows.shape[0]):
             target = self.span(spans, rows[i])
             memset(target, 0, spans[rows[i], 1] * sizeof(u32))
+
+
+def end_to_end(const i64[:] lengths, i64 start):
+    """The (n, 2) spans of rows of these lengths, laid one after another from `start`."""
+    result = np.empty((lengths.shape[0], 2), np.int64)
+    cdef i64[:, ::1] spans = result
+    cdef intp i
+    for i in range(lengths.shape[0]):
+        spans[i, 0], spans[i, 1] = start, lengths[i]
+        start += lengths[i]
+    return result
+
+
+def run_in_page(const i32[::1] rows, const i64[:, ::1] source_spans, const i32[::1] source_rows, intp first):
+    """The page of rows[first], where the run of rows in that page stops, and the total length of their sources."""
+    require(0 <= first < rows.shape[0] == source_rows.shape[0], "the first row must exist, and each have one source")
+    require(source_spans.shape[1] == 2, "a span is a start and a length")
+    cdef intp stop = first, n_words = 0, page = rows[first] >> PAGE_SHIFT
+    while stop < rows.shape[0] and rows[stop] >> PAGE_SHIFT == page:
+        require(0 <= source_rows[stop] < source_spans.shape[0], "each source must have a span")
+        n_words += source_spans[source_rows[stop], 1]
+        stop += 1
+    return page, stop, n_words
 
 
 cdef intp end_of(const i32[::1] rows) except -1:

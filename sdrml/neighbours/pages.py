@@ -10,7 +10,7 @@ from sdrml._core import costs
 from sdrml._core.buffers import aligned_empty, aligned_zeros, grown
 from sdrml._core.threads import map_chunks
 from sdrml.storage.state import State
-from sdrml_ext.pages import PAGE_ROWS, Pages
+from sdrml_ext.pages import PAGE_ROWS, Pages, end_to_end, run_in_page
 
 BULK_BYTES, MOST_SPARE_BYTES = 1 << 20, 1 << 26
 
@@ -113,12 +113,9 @@ class RaggedRows:
     @classmethod
     def with_lengths(cls, lengths: np.ndarray) -> Self:
         """Rows of these lengths end to end, whose words are still to be written."""
-        spans, arrays = np.empty((len(lengths), 2), np.int64), []
-        for first in range(0, len(lengths), PAGE_ROWS):
-            page = slice(first, first + PAGE_ROWS)
-            spans[page] = _end_to_end(lengths[page], 0)
-            arrays.append(np.empty(lengths[page].sum(), np.uint32))
-        return cls(arrays, spans)
+        pages = [end_to_end(lengths[first : first + PAGE_ROWS], 0) for first in range(0, len(lengths), PAGE_ROWS)]
+        arrays = [np.empty(spans[-1, 0] + spans[-1, 1], np.uint32) for spans in pages]
+        return cls(arrays, np.concatenate(pages)) if pages else cls.empty()
 
     @property
     def lengths(self) -> np.ndarray:
@@ -139,15 +136,16 @@ class RaggedRows:
         self.n_rows = max(self.n_rows, n_rows)
 
     def put(self, rows: np.ndarray, source: Self, source_rows: np.ndarray) -> None:
-        """Copy rows of another table to these distinct rows, which must exist."""
-        lengths, page_of_row = source.spans[source_rows, 1], rows // PAGE_ROWS
-        for page in np.flatnonzero(np.bincount(page_of_row)).tolist():
-            own = page_of_row == page
-            n_words = int(lengths[own].sum())
+        """Copy rows of another table to these ascending rows, which must exist."""
+        first = 0
+        while first < len(rows):
+            page, stop, n_words = run_in_page(rows, source.spans, source_rows, first)
             if self.n_used[page] + n_words > len(self.arrays[page]):
-                self._repack(page, n_words, int(own.sum()))
-            self.spans[rows[own]] = _end_to_end(lengths[own], self.n_used[page])
+                self._repack(page, n_words, stop - first)
+            lengths = source.spans[source_rows[first:stop], 1]
+            self.spans[rows[first:stop]] = end_to_end(lengths, self.n_used[page])
             self.n_used[page] += n_words
+            first = stop
         self.pages.copy_spans(self.spans, rows, source.pages, source.spans, source_rows)
 
     def clear(self, rows: np.ndarray) -> None:
@@ -176,7 +174,7 @@ class RaggedRows:
     def _repack(self, page: int, n_more: int, n_more_rows: int) -> None:
         """Move a page to an array with room for `n_more` words, which `n_more_rows` rows are about to take."""
         rows = np.arange(page * PAGE_ROWS, min((page + 1) * PAGE_ROWS, self.n_rows), dtype=np.int32)
-        spans = _end_to_end(self.spans[rows, 1], 0)
+        spans = end_to_end(self.spans[rows, 1], 0)
         n_used = int(spans[-1].sum())
         size = 2 * n_used + n_more
         if n_used == self.n_used[page] and 4 * n_more >= BULK_BYTES:
@@ -187,8 +185,3 @@ class RaggedRows:
         Pages([array]).copy_spans(spans, first_rows(len(rows)), self.pages, self.spans, rows)
         self.arrays[page], self.n_used[page], self.spans[rows] = array, n_used, spans
         self.pages = Pages(self.arrays)
-
-
-def _end_to_end(lengths: np.ndarray, start: int) -> np.ndarray:
-    """The spans of rows of these lengths, laid one after another from `start`."""
-    return np.column_stack([start + np.cumsum(lengths, dtype=np.int64) - lengths, lengths])

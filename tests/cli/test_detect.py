@@ -242,3 +242,9 @@ def test_a_pipe_gives_what_the_file_gives(cli, metrics):
     threading.Thread(target=feed, daemon=True).start()  # so that a failure cannot hang the run
     assert cli(f"{DETECT} --by host".replace("metrics.csv", f"/dev/fd/{reading}")) == cli(f"{DETECT} --by host")
     os.close(reading)
+
+
+def test_a_key_that_comes_late_is_not_left_out_silently(cli):
+    rows = [{"value": row % 7} for row in range(1001)] + [{"value": 1, "note": "restarted"}]
+    Path("late.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert len(cli("detect late.jsonl", told="the output lacks note").split()) == 1003
