@@ -69,12 +69,12 @@ class Recipe:
             return self._encode_records(predictor, data)
         if self.roles is None:
             return data.X
-        kinds = self.roles.kinds
-        spans = zip(self.roles.spans(), kinds, strict=True)
+        kinds = _kinds(self.roles)
+        spans = zip(self.roles.spans(), self.roles.kinds, strict=True)
         numbers = [span.start for span, kind in spans if kind == "number"]
         sample = data.X[:: len(data) // UNIT_SAMPLE_ROWS + 1][:, numbers]
         scale = self.scale and bool(numbers) and not _share_one_unit(sample)
-        if not scale and not data.texts:
+        if not scale and not data.texts and "time" not in kinds:
             predictor.notes["fill"] = medians(data.X).tolist()
             return predictor.features(data)
         widths = [column.width for column in self.roles.of_kind("vector")]
@@ -87,11 +87,7 @@ class Recipe:
 
         from sdrml.encoders.date import PARTS, TREND, DateEncoder
 
-        kinds = ["number"] * data.X.shape[1]
-        if self.roles:
-            kinds = [
-                "time" if kind == "number" and column.is_date else kind for column, kind in self.roles.with_kinds()
-            ]
+        kinds = _kinds(self.roles) if self.roles else ["number"] * data.X.shape[1]
         names = self.notes.get("feature_names")
         records, encoder = as_table(_categorical(data), kinds, [], names), clone(self.record_encoder)
         keys = names or range(len(kinds))
@@ -103,6 +99,11 @@ class Recipe:
             encoder.set_params(encoders=chosen | {keys[place]: "drop" for place in useless}).fit(records)
         predictor.preparer = encoder
         return encoder.transform(records)
+
+
+def _kinds(roles: "Roles") -> list[str]:
+    """The kind of each feature, as `as_table` names them."""
+    return ["time" if kind == "number" and column.is_date else kind for column, kind in roles.with_kinds()]
 
 
 def _categorical(data: "Part") -> "Part":

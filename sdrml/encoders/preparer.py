@@ -19,7 +19,9 @@ from sdrml._core.matrix import sample_rows
 from sdrml._core.scaling import Scaling
 from sdrml._core.shared import reads
 from sdrml._core.spellings import DATE, MISSING, NULL_MARKS, as_milliseconds
-from sdrml.encoders.columns import Column, Table, as_table, is_missing
+from sdrml.encoders.columns import Column, Table, as_table, holds_numbers, is_missing
+from sdrml.encoders.date_features import DateFeatures
+from sdrml.encoders.times import as_times
 from sdrml.storage.estimators import PersistentEstimator
 from sdrml.storage.state import State
 
@@ -37,8 +39,9 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
     - A missing number becomes its column's median. The numbers are then standardised in a way that outliers and long
       tails cannot spoil.
-    - A date, or text such as `2020-01-31 12:00`, is a number: the milliseconds since 1970. To keep dates as
-      categories, give their column a categorical type.
+    - A date, or text such as `2020-01-31 12:00`, is a number: the milliseconds since 1970. Its time of day, its weekday
+      and its season get columns too, where they vary. To keep dates as categories, give their column a categorical
+      type.
     - A column of text becomes a column of 0 and 1 for each category. A blank is a category too. One that was rare
       or unseen in `fit` gives all zeros. Slips such as `Male.` for `male`, or `1.0` for `1`, are the same category.
     - A column that holds a vector in each cell is left as it is.
@@ -55,7 +58,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     Attributes
     ----------
     kinds_ : list of str
-        For each column, "number", "text" or "vector".
+        For each column, "number", "text" or "vector". Dates count as numbers.
     medians_ : ndarray of shape (n_number_columns,)
         What fills a blank, for each column of numbers.
     categories_ : list of list of str
@@ -79,6 +82,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
     categories_: list[list[str]]
     vector_widths_: list[int]
     _scaling: Scaling | None
+    _dates: list[DateFeatures]  # for the columns of dates of which any part varies
 
     def __init__(self, scale: bool = True, *, max_categories: int = 256, n_threads: int | None = None) -> None:
         self.scale = scale
@@ -93,7 +97,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the medians, the categories and the scale.
+        """Learn the medians, the categories, the scale, and which parts of the dates vary.
 
         Parameters
         ----------
@@ -124,6 +128,12 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         self.vector_widths_ = [_vectors(cells).shape[1] for cells in self._of_kind("vector", columns)]
         numbers = self._numbers(columns)
         self.medians_ = medians(numbers)
+        dates = [
+            DateFeatures.fit(place, numbers[:, place], getattr(cells.type, "tz", None))
+            for place, cells in enumerate(self._of_kind("number", columns))
+            if not _has_type_of_numbers(cells)
+        ]
+        self._dates = [date for date in dates if date.parts]
         self._scaling = None
         if self.scale and numbers.size:
             self._scaling = Scaling.fit(filled(numbers, self.medians_), self.n_threads, unskew=True)
@@ -142,7 +152,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_features_out)
-            Float32: first the numbers, then the categories, then the vectors.
+            Float32: first the numbers, then the parts of the dates, then the categories, then the vectors.
 
         Examples
         --------
@@ -153,12 +163,17 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         [7.0, 8.0, 9.0]
         """
         columns = self._fitted_columns(X)
-        numbers = filled(self._numbers(columns), self.medians_)
-        width = len(self.medians_) + sum(map(len, self.categories_)) + sum(self.vector_widths_)
+        with_blanks = self._numbers(columns)
+        numbers = filled(with_blanks, self.medians_)
+        width = len(self.medians_) + sum(len(date.names) for date in self._dates)
+        width += sum(map(len, self.categories_)) + sum(self.vector_widths_)
         check_fits("the prepared table", 4 * len(numbers) * width)
         out = np.zeros((len(numbers), width), np.float32)
         start = numbers.shape[1]
         out[:, :start] = self._scaling.transform(numbers, self.n_threads) if self._scaling else numbers
+        for date in self._dates:
+            date.write(with_blanks[:, date.place], out[:, start : start + len(date.names)])
+            start += len(date.names)
         for cells, categories in zip(self._of_kind("text", columns), self.categories_, strict=True):
             places = _places(cells, categories)
             out[places >= 0, start + places[places >= 0]] = 1
@@ -197,7 +212,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         return sum(int(np.count_nonzero(_places(cells, categories) < 0)) for cells, categories in pairs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns that `transform` gives, such as `age`, `port=S` and `embedding[0]`.
+        """Name the columns that `transform` gives, such as `age`, `day.weekday=Monday`, `port=S` and `embedding[0]`.
 
         Parameters
         ----------
@@ -220,6 +235,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         if input_features is None:
             input_features = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
         names = self._of_kind("number", input_features)
+        names += [f"{names[date.place]}.{name}" for date in self._dates for name in date.names]
         for name, categories in zip(self._of_kind("text", input_features), self.categories_, strict=True):
             names += [f"{name}={category}" for category in categories]
         for name, length in zip(self._of_kind("vector", input_features), self.vector_widths_, strict=True):
@@ -260,6 +276,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
             "categories": self.categories_,
             "vector_widths": self.vector_widths_,
             "scaling": self._scaling and self._scaling.state(),
+            "dates": [date.state() for date in self._dates] or None,
         }
 
     def _restore_fitted(self, state: State) -> None:
@@ -274,6 +291,8 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         are_widths = len(self.vector_widths_) == n_vectors and min(self.vector_widths_, default=1) > 0
         state.check(are_widths, "each column of vectors needs a width")
         self._scaling = Scaling.from_state(state.part("scaling"), n_numbers) if state.has("scaling") else None
+        dates = state.parts("dates") if state.has("dates") else []
+        self._dates = [DateFeatures.from_state(date, n_numbers) for date in dates]
 
 
 def medians(X: np.ndarray) -> np.ndarray:
@@ -309,21 +328,24 @@ def _as_cells(column: Column) -> Any:
         return pa.array([None if is_missing(value) else str(value) for value in column])
 
 
-def _kind_of(cells: Any) -> str:
+def _has_type_of_numbers(cells: Any) -> bool:
     if isinstance(cells, np.ndarray):
+        return True
+    return bool(holds_numbers(cells.type) or pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type))
+
+
+def _kind_of(cells: Any) -> str:
+    if _has_type_of_numbers(cells):
         return "number"
-    from pyarrow import types
-
-    if types.is_nested(cells.type):
+    if pa.types.is_nested(cells.type):
         return "vector"
-    if types.is_dictionary(cells.type):
-        return "text"
-    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
-    return "number" if any(test(cells.type) for test in tests) or _dates(cells) is not None else "text"
+    return "text" if pa.types.is_dictionary(cells.type) or _milliseconds(cells) is None else "number"
 
 
-def _dates(cells: Any) -> np.ndarray | None:
+def _milliseconds(cells: Any) -> np.ndarray | None:
     """A column as milliseconds since 1970, if it holds dates and nothing else but blanks."""
+    if (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)) and cells.null_count < len(cells):
+        return as_times(cells, None).milliseconds()
     distinct, codes = _encoded(cells)
     is_blank = np.array([text.lower() in MISSING for text in distinct])
     if is_blank.all() or not re.match(DATE, distinct[is_blank.argmin()]):
@@ -340,7 +362,7 @@ def _as_numbers(cells: Any) -> np.ndarray:
     except pa.ArrowException:
         if cells.null_count == len(cells):
             return np.full(len(cells), np.nan)
-        if (dates := _dates(cells)) is None:
+        if (dates := _milliseconds(cells)) is None:
             raise
         return dates
 

@@ -56,6 +56,11 @@ class Times:
             table[block - first] = _block_offsets(self.zone, block)
         return table.reshape(-1, 3), first * BLOCK_DAYS
 
+    def milliseconds(self) -> np.ndarray:
+        """The ticks as milliseconds, in float64 with NaN for a missing time."""
+        seconds, rest = np.divmod(self.ticks, self.ticks_per_second)
+        return np.where(self.ticks == MISSING, np.nan, seconds * 1000.0 + rest * 1000 / self.ticks_per_second)
+
     def clock_seconds(self) -> np.ndarray:
         """Whole seconds since 1970 on the local clock, as float64 with NaN for a missing time."""
         seconds = self.ticks // self.ticks_per_second

@@ -43,6 +43,16 @@ def test_every_export_of_a_table_gets_the_same_predictions(cli, rng):
     assert sdrml.TablePreparer().fit(frame[["joined", "plan"]]).kinds_ == ["number", "text"]
 
 
+@pytest.mark.parametrize("command", ["mlp", "perceptron", "naive-bayes"])
+def test_a_model_learns_from_the_weekday(cli, command, rng):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.permutation(900), "D")
+    frame = pd.DataFrame({"day": days, "label": days.day_of_week >= 5})
+    frame[:700].to_csv("train", index=False)
+    frame[700:].to_csv("test", index=False)
+    cli(f"train {command} train -o model")
+    assert cli("evaluate model test --json")["accuracy"] == 1
+
+
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
 def test_columns_that_fill_late(cli, form):
     rows = np.arange(2400)

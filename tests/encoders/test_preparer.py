@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -57,3 +59,57 @@ def test_text_where_fit_had_numbers_names_the_column():
     preparer = TablePreparer().fit({"age": [30, 40], "price": [1.5, 2.5]})
     with pytest.raises(ValueError, match=r"column 'price' of X must hold plain numbers.*\$14"):
         preparer.transform({"age": [30], "price": ["$14.45"]})
+
+
+def date_columns(times):
+    """The columns that are derived from dates, by name."""
+    preparer = TablePreparer().fit({"t": times})
+    names = [name.removeprefix("t.") for name in preparer.get_feature_names_out()]
+    return pd.DataFrame(preparer.transform({"t": times}), columns=names).drop(columns="t")
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York", "+05:30"])
+def test_the_parts_of_a_date_follow_its_own_clock(zone):
+    times = pd.Series(pd.date_range("1969-06-01", periods=900, freq="17h", tz=zone))
+    columns, hours = date_columns(times), times.dt.hour
+    assert columns.filter(like="weekday").idxmax(axis=1).tolist() == ("weekday=" + times.dt.day_name()).tolist()
+    np.testing.assert_allclose(columns["sin_24h"], np.sin(2 * np.pi * hours / 24) / 2**0.5, atol=1e-3)
+    np.testing.assert_allclose(columns["cos_12h"], np.cos(2 * np.pi * hours / 12) / 2**0.5, atol=1e-3)
+    np.testing.assert_allclose(columns["cos_year"], np.cos(2 * np.pi * times.dt.day_of_year / 365.25), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "step, n_rows, expected",
+    [
+        ("min", 100, []),
+        ("h", 40, ["sin_24h"]),
+        ("D", 30, ["weekday=Monday"]),
+        ("7D", 60, ["sin_year"]),
+        ("YS", 30, ["weekday=Monday"]),
+        ("31h", 300, ["sin_24h", "weekday=Monday", "sin_year"]),
+    ],
+)
+def test_only_the_parts_that_vary_are_added(step, n_rows, expected):
+    columns = date_columns(pd.Series(pd.date_range("2020-01-01", periods=n_rows, freq=step)))
+    assert [name for name in ("sin_24h", "weekday=Monday", "sin_year") if name in columns] == expected
+
+
+def test_every_form_of_a_date_has_the_same_parts_and_a_blank_has_none():
+    days = pd.Series(pd.date_range("2020-01-01", periods=300)).mask(np.arange(300) == 4)
+    expected = date_columns(days)
+    assert not expected.loc[4].any() and expected.drop(4).any(axis=1).all()
+    for form in days.astype("M8[ns]"), pa.array(days).cast(pa.date32()), days.dt.strftime("%Y-%m-%d"):
+        assert date_columns(form).equals(expected)
+    assert date_columns(days.dropna().astype("M8[ms]").astype(np.int64)).shape[1] == 0
+
+
+def test_the_parts_of_a_date_are_saved_and_older_files_have_none():
+    table = {"n": np.arange(500), "t": pd.Series(pd.date_range("2020-01-01", periods=500, freq="19h", tz="Asia/Tokyo"))}
+    preparer = TablePreparer().fit(table)
+    prepared = preparer.transform(table)
+    assert prepared.shape == (500, 15) and np.array_equal(copy.deepcopy(preparer).transform(table), prepared)
+    record = preparer.__getstate__()
+    del record["state"]["fitted"]["dates"]
+    older = TablePreparer.__new__(TablePreparer)
+    older.__setstate__(record)
+    assert np.array_equal(older.transform(table), prepared[:, :2])
