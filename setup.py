@@ -11,8 +11,8 @@ from setuptools.command.build_ext import build_ext
 
 # Modules with no vector loops, which one build serves.
 SCALAR = {
-    "_shared", "anomaly", "arena", "codes", "contexts", "cpu", "key_book", "letor", "pages", "pixels", "records",
-    "row_table", "symbols", "tally", "team", "texts",
+    "_shared", "anomaly", "arena", "categories", "codes", "contexts", "cpu", "key_book", "letor", "pages", "pixels",
+    "records", "row_table", "sequences", "symbols", "tally", "team", "texts",
 }  # fmt: skip
 LEVELS = {"baseline": {"unix": [], "msvc": []}}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")) and "arm64" not in os.getenv("ARCHFLAGS", ""):

@@ -16,32 +16,28 @@ A prediction mixes the contexts on its path by absolute discounting. From the lo
 
 cimport cython
 
-from sdrml_ext.arena cimport Arena
-from sdrml_ext.simd cimport i32, intp, require, u32, u64
+from sdrml_ext.simd cimport i32, intp, prefetch, require, u32, u64
 
 import numpy as np
 
 cdef enum:
-    START = -1  # stands in the history before each sequence
     NONE = -1
     ROOT = 0
     FIRST_ROOM = 256
     MOST_ROOM = 1 << 30
-    MOST_MIXED = 12  # contexts that take part in a prediction
+    GROUP = 32  # places whose contexts are followed in step
 
 cdef double DISCOUNT = 0.85
 
-cdef struct Cell:
+# A path that may go on: the child of `node` under `symbol` is looked up next.
+cdef struct Walk:
+    i32 path
     i32 node
     i32 symbol
-    i32 value  # 0 marks an empty cell
 
-cdef struct Node:
-    i32 total  # how often anything followed
-    i32 n_followers  # distinct ones
-    i32 best  # the most frequent follower; of several, the lowest
-    i32 best_count
-    i32 place  # while there is one follower: a place where it stands in the history, or 0 for none
+
+cdef inline i32 node_at(const Path* path, intp level) noexcept nogil:
+    return path.nodes[<u32>level % <u32>MOST_MIXED]
 
 
 cdef doubled(array, intp n_used):
@@ -57,22 +53,26 @@ cdef doubled(array, intp n_used):
 cdef class Edges:
     """A hash table from a node and a symbol to a positive number."""
 
-    cdef i32[:, ::1] cells  # a Cell per row; their number is a power of 2
-    cdef intp n_used
-
     def __init__(self):
         self.cells = np.zeros((FIRST_ROOM, sizeof(Cell) // sizeof(i32)), np.int32)
 
-    cdef inline Cell* find(self, i32 node, i32 symbol) noexcept nogil:
+    cdef intp home(self, i32 node, i32 symbol) noexcept nogil:
+        """The cell at which the search for a key begins."""
+        cdef u64 mixed = <u64><u32>node * 0x9E3779B97F4A7C15ULL + <u64><u32>symbol * 0xC2B2AE3D27D4EB4FULL
+        return (mixed >> 32) & (self.cells.shape[0] - 1)
+
+    cdef void fetch(self, i32 node, i32 symbol) noexcept nogil:
+        prefetch(&self.cells[self.home(node, symbol), 0])
+
+    cdef Cell* find(self, i32 node, i32 symbol) noexcept nogil:
         """The cell of this key, or else the empty one where it belongs."""
         cdef Cell* cells = <Cell*>&self.cells[0, 0]
-        cdef u64 mixed = <u64><u32>node * 0x9E3779B97F4A7C15ULL + <u64><u32>symbol * 0xC2B2AE3D27D4EB4FULL
-        cdef intp last = self.cells.shape[0] - 1, i = (mixed >> 32) & last
+        cdef intp last = self.cells.shape[0] - 1, i = self.home(node, symbol)
         while cells[i].value and (cells[i].node != node or cells[i].symbol != symbol):
             i = (i + 1) & last
         return cells + i
 
-    cdef inline i32 add(self, i32 node, i32 symbol, i32 amount) except -1 nogil:
+    cdef i32 add(self, i32 node, i32 symbol, i32 amount) except -1 nogil:
         """Add a positive amount to a key's number, which starts at 0, and return the sum."""
         if 3 * self.n_used > 2 * self.cells.shape[0]:
             with gil:
@@ -98,13 +98,6 @@ cdef class Edges:
 cdef class ContextTree:
     """What followed each context of up to `max_context` symbols."""
 
-    cdef i32[::1] steps  # the history
-    cdef i32[::1] other_place  # per place in the history, the next one in its node's list
-    cdef i32[:, ::1] nodes  # a Node per row
-    cdef Edges children, counts  # only nodes with several followers have either
-    cdef intp max_context, n_nodes
-    cdef readonly intp n_steps
-
     def __init__(self, intp max_context):
         require(max_context > 0, "max_context must be positive")
         self.max_context, self.n_nodes = max_context, 1
@@ -116,44 +109,50 @@ cdef class ContextTree:
     def nbytes(self):
         return 2 * self.steps.nbytes + self.nodes.nbytes + self.children.cells.nbytes + self.counts.cells.nbytes
 
-    def history(self, intp start=0):
-        """Return a copy of what was learned, from step `start` on: the sequences end to end, with -1 before each."""
-        return np.asarray(self.steps)[start:self.n_steps].copy()
+    def history(self):
+        """Return a copy of what was learned: the sequences end to end, with -1 before each."""
+        return np.asarray(self.steps)[:self.n_steps].copy()
 
-    def learn(self, const i32[::1] symbols):
+    cdef int learn(self, const i32* symbols, intp n) except -1:
         """Add to the history, in which -1 starts a sequence."""
         cdef intp i
-        require(self.n_steps or symbols.shape[0] == 0 or symbols[0] == START, "the history must begin with -1")
-        while self.n_steps + symbols.shape[0] > self.steps.shape[0]:
+        require(self.n_steps or n == 0 or symbols[0] == START, "the history must begin with -1")
+        while self.n_steps + n > self.steps.shape[0]:
             self.steps, self.other_place = doubled(self.steps, self.n_steps), doubled(self.other_place, self.n_steps)
         with nogil:
-            for i in range(symbols.shape[0]):
+            for i in range(n):
                 self.steps[self.n_steps] = symbols[i]
                 self.n_steps += 1
                 if symbols[i] >= 0 and self.steps[self.n_steps - 2] >= 0:
                     self.count(self.n_steps - 1)
+        return 0
 
-    def predict(self, const i32[::1] symbols, i32[::1] expected, i32[::1] n_sightings, intp start, intp stop):
-        """For places start..stop - 1 of one sequence, write the symbol that is expected next, or -1.
+    cdef void predict(self, const i32* symbols, intp start, intp stop, i32* expected) noexcept nogil:
+        """Write the symbol that is expected after each of the places start..stop - 1 of one sequence, or -1.
 
-        `n_sightings` gets how often anything has followed the symbol at that place. A negative symbol is unknown.
+        symbols  : (stop,) IN, in which a negative one is unknown
+        expected : (stop - start,) OUT
         """
-        require(0 <= start <= stop <= symbols.shape[0], "start and stop must lie within the sequence")
-        require(expected.shape[0] == symbols.shape[0] == n_sightings.shape[0], "each output needs an entry per symbol")
-        cdef Arena arena = Arena()
-        cdef i32* path = <i32*>arena.take(min(self.max_context, stop + 1) * sizeof(i32))
-        cdef intp place, depth
-        with nogil:
-            for place in range(start, stop):
-                depth = self.follow(&symbols[0], place, path)
-                expected[place] = self.choose(&symbols[0], place, path, depth) if depth else NONE
-                n_sightings[place] = self.node(path[0]).total if depth else 0
+        cdef Path paths[GROUP]
+        cdef intp i, n
+        while start < stop:
+            n = min(<intp>GROUP, stop - start)
+            self.follow(symbols, start, n, paths)
+            for i in range(n):
+                expected[i] = self.choose(symbols, start + i, paths + i) if paths[i].depth else NONE
+            start += n
+            expected += n
 
-    cdef inline Node* node(self, i32 number) noexcept nogil:
+    cdef i32 n_sightings(self, i32 symbol) noexcept nogil:
+        """How often anything has followed a symbol."""
+        cdef i32 number = 0 if symbol < 0 else self.children.find(ROOT, symbol).value
+        return self.node(number).total if number else 0
+
+    cdef Node* node(self, i32 number) noexcept nogil:
         """Valid until the next node is made."""
         return <Node*>&self.nodes[number, 0]
 
-    cdef inline i32 child(self, i32 parent, i32 symbol) except -1 nogil:
+    cdef i32 child(self, i32 parent, i32 symbol) except -1 nogil:
         """The context that is one symbol longer, which is made if it is new."""
         cdef i32 number = self.children.find(parent, symbol).value
         if number:
@@ -164,7 +163,7 @@ cdef class ContextTree:
         self.n_nodes += 1
         return self.children.add(parent, symbol, self.n_nodes - 1)
 
-    cdef inline void list_place(self, Node* leaf, i32 place) noexcept nogil:
+    cdef void list_place(self, Node* leaf, i32 place) noexcept nogil:
         leaf.total += 1
         leaf.n_followers, leaf.best, leaf.best_count = 1, self.steps[place], leaf.total
         self.other_place[place] = leaf.place
@@ -207,20 +206,37 @@ cdef class ContextTree:
             place = other
         return 0
 
-    cdef intp follow(self, const i32* symbols, intp place, i32* path) noexcept nogil:
-        """Write the nodes of the known contexts that end at `place`, shortest first, and count them."""
-        cdef intp depth, longest = min(self.max_context, place + 2)
-        cdef i32 number = ROOT
-        for depth in range(longest):
-            if depth <= place and symbols[place - depth] < 0:
-                return depth
-            number = self.children.find(number, symbols[place - depth] if depth <= place else START).value
-            if number == 0:
-                return depth
-            path[depth] = number
-            if self.node(number).n_followers == 1:
-                return depth + 1
-        return longest
+    cdef void follow(self, const i32* symbols, intp start, intp n, Path* paths) noexcept nogil:
+        """Write the paths of the `n` places from `start` on.
+
+        They all go one level down at a time, and each level fetches for the next, so that their cache misses overlap.
+        A context with one follower has no children, so its path ends by itself.
+        """
+        cdef Walk walks[GROUP]
+        cdef Walk walk
+        cdef intp i, place, n_left, n_walks = 0, depth = 0
+        for i in range(n):
+            paths[i].depth = 0
+            walks[n_walks] = Walk(i, ROOT, symbols[start + i])
+            n_walks += symbols[start + i] >= 0
+        while n_walks:
+            n_left = 0
+            for i in range(n_walks):
+                walk = walks[i]
+                walk.node = self.children.find(walk.node, walk.symbol).value
+                if walk.node == 0:
+                    continue
+                prefetch(self.node(walk.node))
+                paths[walk.path].nodes[depth % MOST_MIXED], paths[walk.path].depth = walk.node, depth + 1
+                place = start + walk.path - depth - 1  # of the symbol that would make the context longer
+                if place < -1 or depth + 1 == self.max_context or (place >= 0 and symbols[place] < 0):
+                    continue
+                walk.symbol = symbols[place] if place >= 0 else START
+                self.children.fetch(walk.node, walk.symbol)
+                walks[n_left] = walk
+                n_left += 1
+            n_walks = n_left
+            depth += 1
 
     cdef double lone_discount(self, const i32* symbols, intp place, intp depth, i32 seen_at) noexcept nogil:
         """The discount of a context that was seen once. It shrinks with each further symbol that agrees."""
@@ -234,16 +250,17 @@ cdef class ContextTree:
             discount *= DISCOUNT
         return discount
 
-    cdef i32 choose(self, const i32* symbols, intp place, const i32* path, intp depth) noexcept nogil:
+    cdef i32 choose(self, const i32* symbols, intp place, const Path* path) noexcept nogil:
         """Of the most frequent followers of the longest contexts, the one with the most weight in their mixture."""
-        cdef const Node* node = self.node(path[depth - 1])
+        cdef intp depth = path.depth
+        cdef const Node* node = self.node(node_at(path, depth - 1))
         if depth == place + 2:  # the whole sequence is known from its start
             return node.best
         cdef i32 candidates[MOST_MIXED]
         cdef double scores[MOST_MIXED]
         cdef intp i, level, best = 0, n_candidates = 0, shortest = max(depth - MOST_MIXED, 0)
         for level in range(depth - 1, shortest - 1, -1):
-            candidates[n_candidates], scores[n_candidates] = self.node(path[level]).best, 0
+            candidates[n_candidates], scores[n_candidates] = self.node(node_at(path, level)).best, 0
             i = 0
             while candidates[i] != candidates[n_candidates]:
                 i += 1
@@ -253,13 +270,13 @@ cdef class ContextTree:
         cdef double discount, weight = 1
         cdef i32 count
         for level in range(depth - 1, shortest - 1, -1):
-            node = self.node(path[level])
+            node = self.node(node_at(path, level))
             discount = self.lone_discount(symbols, place, depth, node.place) if node.total == 1 else DISCOUNT
             for i in range(n_candidates):
                 if candidates[i] == node.best:
                     count = node.best_count
                 else:
-                    count = self.counts.find(path[level], candidates[i]).value
+                    count = self.counts.find(node_at(path, level), candidates[i]).value
                 if count:
                     scores[i] += weight * (count - discount) / node.total
             weight *= discount * node.n_followers / node.total

@@ -13,8 +13,8 @@ from libc.string cimport memcmp, memcpy, memset
 
 from sdrml_ext.arena cimport Arena
 from sdrml_ext.ascending cimport ascending
+from sdrml_ext.codes cimport FEW_CODES
 from sdrml_ext.simd cimport i32, i64, intp, mix32, prefetch, require, u8, u32
-from sdrml_ext.slots cimport longest_row
 
 import numpy as np
 
@@ -24,19 +24,6 @@ cdef enum:
     MOST_PER_PAIR = 32  # only the newest symbols under a pair are compared, which bounds the time of a look-up
     FIRST_ROOM = 256
     MOST_ENTRIES = 1 << 30
-
-
-# The way along the bucket of one of a cue's pairs.
-cdef struct Walk:
-    i32 pair[2]
-    i32 entry
-    i32 n_found
-
-# Scratch memory for finding the nearest symbol.
-cdef struct Search:
-    u8* is_on  # per bit; 0 between searches
-    Walk* walks
-    i32* found
 
 
 cdef inline u32 hash_bits(const i32* bits, intp n) noexcept nogil:
@@ -50,12 +37,6 @@ cdef inline u32 hash_bits(const i32* bits, intp n) noexcept nogil:
 @cython.final
 cdef class Symbols:
     """The codes seen so far, numbered from 0 in order of their first appearance."""
-
-    cdef i32[::1] bits, owners, older  # per entry: its bit, its symbol, and the entry before it in its bucket
-    cdef i32[::1] newest  # per bucket; their number is a power of 2
-    cdef i32[::1] starts, families  # per symbol
-    cdef intp sdr_size
-    cdef readonly intp n_symbols, n_families, longest
 
     def __init__(self, intp sdr_size):
         self.sdr_size = sdr_size
@@ -71,36 +52,37 @@ cdef class Symbols:
         offsets = np.array(self.starts[:self.n_symbols + 1], np.int64)
         return np.array(self.bits)[:offsets[self.n_symbols]], offsets
 
-    def family_of(self, const i32[::1] symbols):
-        """Return each symbol's family. Negative numbers stay as they are."""
-        result = np.empty(symbols.shape[0], np.int32)
-        cdef i32[::1] out = result
-        cdef intp i
-        for i in range(symbols.shape[0]):
-            require(symbols[i] < self.n_symbols, "there is no such symbol")
-            out[i] = symbols[i] if symbols[i] < 0 else self.families[symbols[i]]
-        return result
+    cdef i32 family_of(self, i32 symbol) noexcept nogil:
+        """Negative numbers stay as they are."""
+        return symbol if symbol < 0 else self.families[symbol]
 
-    def spell(self, const i32[::1] symbols, intp width):
-        """Return the first `width` bits of each symbol, padded with -1. A negative symbol has no bits."""
-        result = np.empty((symbols.shape[0], width), np.int32)
-        cdef i32[:, ::1] out = result
-        cdef intp i, j, length
-        for i in range(symbols.shape[0]):
-            require(symbols[i] < self.n_symbols, "there is no such symbol")
-            length = 0 if symbols[i] < 0 else self.length_of(symbols[i])
-            for j in range(width):
-                out[i, j] = self.bits[self.starts[symbols[i]] + j] if j < length else -1
-        return result
+    cdef void spell(self, i32 symbol, i32* code, intp width) noexcept nogil:
+        """Write the first `width` bits of a symbol, padded with -1. A negative symbol has no bits."""
+        cdef intp j, length = 0 if symbol < 0 else min(self.length_of(symbol), width)
+        if length:
+            memcpy(code, &self.bits[self.starts[symbol]], length * sizeof(i32))
+        for j in range(length, width):
+            code[j] = -1
 
-    @cython.boundscheck(False)  # a batch of empty codes has no first bit
-    def identify(self, const i32[::1] bits, const i64[::1] offsets, i32[::1] symbols, u8[::1] is_exact, bint add):
+    cdef int identify(self, const i32* bits, const i64* offsets, intp n_codes, i32* symbols, i32* is_exact,
+                      bint add) except -1:
         """Write each code's symbol, and whether it was known bit for bit.
 
         An unknown code becomes a new symbol if `add` is set. Otherwise it gets the nearest symbol, or -1.
         """
-        cdef intp row, length, n_codes = offsets.shape[0] - 1, longest = longest_row(offsets)
-        require(symbols.shape[0] == n_codes == is_exact.shape[0], "symbols and is_exact must have an entry per code")
+        cdef intp row = 0
+        if n_codes <= FEW_CODES:  # most are known as they are, and then need no scratch memory
+            while row < n_codes:
+                symbols[row] = self.find_exact(bits + offsets[row], offsets[row + 1] - offsets[row])
+                if symbols[row] == NONE:
+                    break
+                is_exact[row] = True
+                row += 1
+            if row == n_codes:
+                return 0
+        cdef intp length, longest = 0
+        for row in range(n_codes):
+            longest = max(longest, offsets[row + 1] - offsets[row])
         cdef Arena arena = Arena()
         cdef i32* scratch = <i32*>arena.take(longest * sizeof(i32))
         cdef const i32* code
@@ -112,7 +94,7 @@ cdef class Symbols:
         with nogil:
             for row in range(n_codes):
                 length = offsets[row + 1] - offsets[row]
-                code = ascending(&bits[0] + offsets[row], length, scratch)
+                code = ascending(bits + offsets[row], length, scratch)
                 symbols[row] = self.find_exact(code, length)
                 is_exact[row] = symbols[row] != NONE
                 if is_exact[row] or length == 0:
@@ -120,11 +102,12 @@ cdef class Symbols:
                 symbols[row] = self.find_nearest(code, length, add, search)
                 if add:
                     symbols[row] = self.append(code, length, symbols[row])
+        return 0
 
-    cdef inline intp length_of(self, i32 symbol) noexcept nogil:
+    cdef intp length_of(self, i32 symbol) noexcept nogil:
         return self.starts[symbol + 1] - self.starts[symbol]
 
-    cdef inline i32* bucket(self, const i32* bits, intp n) noexcept nogil:
+    cdef i32* bucket(self, const i32* bits, intp n) noexcept nogil:
         return &self.newest[hash_bits(bits, n) & (self.newest.shape[0] - 1)]
 
     cdef i32 find_exact(self, const i32* code, intp length) noexcept nogil:

@@ -1,6 +1,7 @@
 """What a word is, and the hashes of the word n-grams of users' texts."""
 
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,12 +101,19 @@ def _arrow_strings(X: Any) -> Any:
 def _from_arrow(column: Any) -> Texts:
     if column.null_count:
         raise RowError("X", column.is_null().index(True).as_py(), "is missing, but a text must be a string")
-    texts, offset_type = Texts(len(column)), np.dtype(np.int32 if column.type == "string" else np.int64)
-    for chunk in filter(len, column.chunks):
+    texts = Texts(len(column))
+    for data, offsets in text_buffers(column):
+        texts.add_buffer(data, offsets.astype(np.int64))
+    return texts
+
+
+def text_buffers(column: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each chunk of an Arrow column of strings or large strings, its bytes and its offsets, with no copy."""
+    offset_type = np.dtype(np.int32 if column.type == "string" else np.int64)
+    for chunk in filter(len, getattr(column, "chunks", [column])):
         _, offsets, data = chunk.buffers()
         starts = np.frombuffer(offsets, offset_type, len(chunk) + 1, offset_type.itemsize * chunk.offset)
-        texts.add_buffer(np.frombuffer(data or b"", np.uint8), starts.astype(np.int64))
-    return texts
+        yield np.frombuffer(data or b"", np.uint8), starts
 
 
 def _normalised(text: str) -> str:

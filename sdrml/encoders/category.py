@@ -1,46 +1,52 @@
 """The encoder of categories."""
 
-import hashlib
-import math
-import numbers
-import re
-import reprlib
-import unicodedata
-from collections.abc import Hashable
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
+from sdrml._core.buffers import aligned_empty
 from sdrml._core.catalogue import public
-from sdrml._core.checks import RowError, check_int
-from sdrml._core.spellings import NULL_MARKS
+from sdrml._core.checks import check_int
 from sdrml._core.threads import map_chunks
+from sdrml.encoders.category_hashes import CategoryHasher
 from sdrml.encoders.column_encoder import BIT_COST, MAX_FIELD_SIZE, ColumnEncoder
-from sdrml.encoders.columns import Column, is_missing, python_values
+from sdrml.encoders.columns import Column
 from sdrml.storage.state import State
 from sdrml_ext import fields
+from sdrml_ext.categories import copy_codes
 
-SPELLINGS = {"false": "0", "true": "1"} | dict.fromkeys(NULL_MARKS, "")
-WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
-FEW_ROWS = 16  # so few that finding the distinct values first would gain nothing
+REPEATS = 2  # with so many rows per category, each code is made once and then copied
 BITS_PER_CATEGORY = 4  # when the size is chosen from the data
 CHOSEN_SECTION = 16, 128  # the least and the most bits per ON bit, when the size is chosen from the data
 
 
 @dataclass(frozen=True)
 class CategoryField:
-    """Each value chooses its bits by a hash, so there is nothing to remember."""
+    """Each value chooses its bits by a hash, so there is nothing to save."""
 
     kind: ClassVar[str] = "categories"
     n_bits: int
     n_on: int
+    hasher: CategoryHasher = field(default_factory=CategoryHasher, compare=False, repr=False)
 
     def write(self, column: Column, first_bit: int, out: np.ndarray, first_column: int, n_threads: int | None) -> None:
-        hashes = category_hashes(column)
+        hashes, places = self.hasher.hash(column)
+        if places is None or len(hashes) * REPEATS > len(places):
+            self._write_hashes(hashes if places is None else hashes[places], first_bit, out, first_column, n_threads)
+            return
+        codes = aligned_empty((len(hashes), self.n_on), np.int32)
+        self._write_hashes(hashes, first_bit, codes, 0, n_threads)
 
+        def copy_rows(a: int, b: int) -> None:
+            copy_codes(codes, places[a:b], out[a:b], first_column)
+
+        map_chunks(copy_rows, len(places), self.n_on * BIT_COST, n_threads)
+
+    def _write_hashes(
+        self, hashes: np.ndarray, first_bit: int, out: np.ndarray, first_column: int, n_threads: int | None
+    ) -> None:
         def write_rows(a: int, b: int) -> None:
             fields.write_categories(hashes[a:b], self.n_bits, self.n_on, first_bit, out[a:b], first_column)
 
@@ -93,65 +99,13 @@ class CategoryEncoder(ColumnEncoder):
         self.n_threads = n_threads
 
     def fit_field(self, column: Column) -> CategoryField:
-        sdr_size, hashes = self.sdr_size, category_hashes(column)
+        sdr_size, hasher = self.sdr_size, CategoryHasher()
+        hashes, places = hasher.hash(column)
         if sdr_size is None:
-            sdr_len, n_categories = check_int("sdr_len", self.sdr_len, 1), len(pa.array(hashes).unique())
+            present = hashes if places is None else hashes[np.bincount(places, minlength=len(hashes)) > 0]
+            sdr_len, n_categories = check_int("sdr_len", self.sdr_len, 1), len(pa.array(present).unique())
             sdr_size = sdr_len * int(np.clip(-(-BITS_PER_CATEGORY * n_categories // sdr_len), *CHOSEN_SECTION))
-        return CategoryField(*_checked_sizes(sdr_size, self.sdr_len))
-
-
-def category_hashes(column: Column) -> np.ndarray:
-    """A uint64 for each value. Each distinct value is hashed only once."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "mM":  # in any unit, as Python's own objects
-        column = column.astype(f"{column.dtype.kind}8[us]")
-    values, places = (python_values(column), None) if len(column) <= FEW_ROWS else _distinct(column)
-    digests = []
-    for place, value in enumerate(values):
-        text = _as_text(value)
-        if text is None:
-            row = place if places is None else int(np.argmax(places == place))
-            raise RowError("X", row, f"is {reprlib.repr(value)}, but a category must be a text, a number or the like")
-        digests.append(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())
-    hashes = np.frombuffer(b"".join(digests), "<u8").astype(np.uint64, copy=False)
-    return hashes if places is None else hashes[places]
-
-
-def _distinct(column: Column) -> tuple[list[Any], np.ndarray | None]:
-    """A column's distinct values, and each row's place among them; or all its values and None."""
-    if (
-        isinstance(column, np.ndarray)
-        and column.dtype.kind in "biuf"
-        and column.dtype.isnative
-        and column.itemsize <= 8
-    ):
-        column = pa.array(column)
-    try:
-        if isinstance(column, np.ndarray):
-            known: dict[Any, int] = {}
-            places = [known.setdefault(value, len(known)) for value in column.tolist()]
-            return list(known), np.array(places)
-        encoded = column.dictionary_encode()
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-    except (TypeError, pa.ArrowException):  # values that cannot be compared in bulk
-        return python_values(column), None
-    places = encoded.indices.cast(pa.int64()).fill_null(len(encoded.dictionary)).to_numpy()
-    return [*encoded.dictionary.to_pylist(), None], places
-
-
-def _as_text(value: Any) -> str | None:
-    """The text that stands for a category, or None if the value cannot be one. It is part of the file format."""
-    if isinstance(value, str):  # a file may spell a blank, a truth value or a whole number in several ways
-        text = unicodedata.normalize("NFC", value).strip()
-        return SPELLINGS.get(text.lower(), text) if (whole := WHOLE_NUMBER.fullmatch(text)) is None else whole[1]
-    if not isinstance(value, Hashable) or type(value).__repr__ is object.__repr__:  # that text holds an address
-        return None
-    if is_missing(value):
-        return ""
-    if isinstance(value, numbers.Integral | np.bool_):
-        return str(int(value))
-    if isinstance(value, numbers.Real | Decimal):
-        return str(math.floor(value)) if float(value).is_integer() else repr(float(value))
-    return _as_text(value.decode(errors="surrogateescape")) if isinstance(value, bytes) else str(value)
+        return CategoryField(*_checked_sizes(sdr_size, self.sdr_len), hasher)
 
 
 def _checked_sizes(sdr_size: Any, sdr_len: Any) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
@@ -81,6 +81,11 @@ def as_table(X: Any, flat_shape: tuple[int, int] | None = None) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         return _from_array(_unmasked(X), flat_shape)
     return _from_array(np.asarray(X, None if hasattr(X, "__array__") else object), flat_shape)
+
+
+def are_names(keys: Collection[Any]) -> bool:
+    """Whether there are keys, and each is a text that can name a column."""
+    return bool(keys) and all(isinstance(key, str) and key for key in keys)
 
 
 def is_missing(value: Any) -> bool:
@@ -162,7 +167,7 @@ def _as_column(values: Any) -> Column:
     if isinstance(values, np.ma.MaskedArray):
         return _unmasked(values)
     if isinstance(getattr(values, "dtype", None), np.dtype):
-        return np.atleast_1d(np.asarray(values))
+        return values.to_numpy() if hasattr(values, "iloc") else np.atleast_1d(np.asarray(values))
     if hasattr(values, "iloc"):  # one of pandas' own types, such as text, categories or times with a zone
         return _from_pandas(values)
     if hasattr(values, "__arrow_c_stream__"):
@@ -190,7 +195,7 @@ def _named(columns: list[Column], names: list[Any]) -> Table:
     for column, name in zip(columns, names, strict=True):
         if getattr(column, "ndim", 1) != 1 or len(column) != len(columns[0]):
             raise ValueError(f"column {name!r} must be a flat list of {len(columns[0])} values, like the first")
-    if not all(isinstance(name, str) and name for name in names):
+    if not are_names(names):
         return Table(columns)
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {max(names, key=names.count)!r}")

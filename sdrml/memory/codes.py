@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdrml._core.checks import RowError
-from sdrml_ext.codes import copy_checked
+from sdrml_ext.codes import copy_checked, copy_few
 
 RESERVED_ID = -(2**31)
 """The one int32 that is no id: it marks an empty cell."""
@@ -68,6 +68,8 @@ def as_codes(
     Errors call the argument `name`. With `padded`, a code may end in any number of -1, as recalled codes do. If
     `sdr_size` is None, any size up to MAX_BITS will do.
     """
+    if sdr_size is not None and (few := copy_few(sdr_list, sdr_size, min_len)):
+        return Codes(*few)
     source, offsets = _flatten(sdr_list, sdr_size, name)
     if source.dtype.kind != "i" or source.itemsize < 4 or not source.dtype.isnative or not source.flags.aligned:
         source = _whole_numbers(source, offsets, -1 if padded else 0, sdr_size or MAX_BITS, name)
@@ -206,11 +208,13 @@ def _flatten_lists(sdr_list: Any, sdr_size: int | None, name: str) -> tuple[np.n
 def _flatten_sparse(matrix: Any, sdr_size: int | None, name: str) -> tuple[np.ndarray, np.ndarray]:
     _check_width(matrix.shape[-1], sdr_size)
     matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
-    if not matrix.data.all():
+    is_binary = (matrix.data == 1).all()  # as an encoder's are, which spares the two checks below
+    if not (is_binary or matrix.data.all()):
         matrix = matrix.copy()
         matrix.eliminate_zeros()
     offsets = matrix.indptr.astype(np.int64)
-    if matrix.dtype.kind == "f" and (position := _first_not_whole(matrix.data, -(2**53), 2**53)) is not None:
+    may_have_fractions = matrix.dtype.kind == "f" and not is_binary
+    if may_have_fractions and (position := _first_not_whole(matrix.data, -(2**53), 2**53)) is not None:
         row = np.searchsorted(offsets, position, side="right") - 1
         raise RowError(name, row, f"has the fractional value {matrix.data[position]}, but a code is binary")
     return np.ascontiguousarray(matrix.indices[: offsets[-1]]), offsets

@@ -1,5 +1,6 @@
 """The memory of sequences of codes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,10 @@ from sdrml._core.threads import check_threads, map_chunks, slices
 from sdrml.memory.codes import Codes, as_codes
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
-from sdrml_ext.contexts import ContextTree
-from sdrml_ext.symbols import Symbols
+from sdrml_ext.sequences import Sequences
 
 MAX_SDR_SIZE = 1 << 20
 MAX_CONTEXT = 1 << 16
-START = np.array([-1], np.int32)  # stands in the history before each sequence
 STEP_COST = 200 * costs.FETCH_SLOT  # of finding a noisy code's symbol, or of following a long context
 
 
@@ -55,9 +54,7 @@ class SequenceMemory(Persistent):
 
     _sdr_size: int
     _max_context: int
-    _symbols: Symbols
-    _tree: ContextTree
-    _family_tree: ContextTree  # the same history, told in families of alike symbols; empty until two are alike
+    _learned: Sequences
 
     def __init__(self, sdr_size: int, max_context: int = 256, n_threads: int | None = None) -> None:
         self._set_up(sdr_size, max_context, n_threads)
@@ -66,18 +63,17 @@ class SequenceMemory(Persistent):
         self.n_threads = check_threads(n_threads)
         self._sdr_size = check_int("sdr_size", sdr_size, 1, MAX_SDR_SIZE)
         self._max_context = check_int("max_context", max_context, 1, MAX_CONTEXT)
-        self._symbols = Symbols(self._sdr_size)
-        self._tree, self._family_tree = ContextTree(self._max_context), ContextTree(self._max_context)
+        self._learned = Sequences(self._sdr_size, self._max_context)
 
     def _state(self) -> dict[str, Any]:
-        bits, offsets = self._symbols.codes()
+        bits, offsets = self._learned.symbols.codes()
         return {
             "sdr_size": self._sdr_size,
             "max_context": self._max_context,
             "n_threads": self.n_threads,
             "symbol_bits": bits,
             "symbol_offsets": offsets,
-            "steps": self._tree.history(),
+            "steps": self._learned.tree.history(),
         }
 
     def _restore(self, state: State) -> None:
@@ -86,11 +82,11 @@ class SequenceMemory(Persistent):
         saved = Codes(state.tensor("symbol_bits", np.int32, (None,)), state.tensor("symbol_offsets", np.int64, (None,)))
         codes = as_codes(saved, self._sdr_size, 1, "symbols")
         for some in slices(codes.n_codes, STEP_COST):
-            self._identify(codes, some.start, some.stop, add=True)
+            self._learned.add_symbols(codes.bits, codes.offsets[some.start : some.stop + 1])
         state.check(self.n_symbols == codes.n_codes, "two symbols have the same code")
         steps = state.indices("steps", np.int32, (None,), codes.n_codes, low=-1)
         for some in slices(len(steps), STEP_COST):
-            self._extend(steps[some])
+            self._learned.add_steps(steps[some])
 
     def __repr__(self) -> str:
         return f"SequenceMemory(sdr_size={self._sdr_size}, max_context={self._max_context})"
@@ -108,13 +104,13 @@ class SequenceMemory(Persistent):
     @property
     def n_symbols(self) -> int:
         """How many distinct codes were learned."""
-        return self._symbols.n_symbols
+        return self._learned.symbols.n_symbols
 
     @property
     @reads
     def nbytes(self) -> int:
         """The bytes that the symbols, the history and the counts take."""
-        return self._symbols.nbytes + self._tree.nbytes + self._family_tree.nbytes
+        return self._learned.nbytes
 
     @writes
     def learn(self, codes: Any, resume: bool = False) -> None:
@@ -136,11 +132,12 @@ class SequenceMemory(Persistent):
         >>> memory.predict([2, 3]).tolist()
         [[4, 5]]
         """
+        if self._learned.learn_few(codes, resume):
+            return
         codes = as_codes(codes, self._sdr_size, 1, "codes", padded=True)
-        if not (resume and self._tree.n_steps):
-            self._extend(START)
+        self._learned.learn(codes.bits, codes.offsets[:1], resume)  # even no codes start a sequence
         for some in slices(codes.n_codes, STEP_COST):
-            self._extend(self._identify(codes, some.start, some.stop, add=True)[0])
+            self._learned.learn(codes.bits, codes.offsets[some.start : some.stop + 1], True)
 
     @reads
     def predict(self, codes: Any, sdr_len: int | None = None) -> np.ndarray:
@@ -167,41 +164,14 @@ class SequenceMemory(Persistent):
         >>> memory.predict([[0, 1, 11], [3, 4, 5], [6, 7, 8]]).tolist()
         [[3, 4, 5], [6, 7, 8], [-1, -1, -1]]
         """
+        if sdr_len is None and (out := self._learned.predict_few(codes)) is not None:
+            return out
         codes = as_codes(codes, self._sdr_size, 0, "codes", padded=True)
         if sdr_len is None:
-            sdr_len = self._symbols.longest or int(codes.lengths.max(initial=1))
+            sdr_len = self._learned.symbols.longest or int(codes.lengths.max(initial=1))
         sdr_len = check_int("sdr_len", sdr_len, 1, self._sdr_size)
-        symbols, is_exact = np.empty(codes.n_codes, np.int32), np.empty(codes.n_codes, np.uint8)
-
-        def identify(start: int, stop: int) -> None:
-            symbols[start:stop], is_exact[start:stop] = self._identify(codes, start, stop, add=False)
-
+        cues, out = np.empty((3, codes.n_codes), np.int32), np.empty((codes.n_codes, sdr_len), np.int32)
+        identify = partial(self._learned.identify, codes.bits, codes.offsets, cues)
         map_chunks(identify, codes.n_codes, STEP_COST, self.n_threads)
-        expected, n_sightings = self._expect(self._tree, symbols)
-        if self._family_tree.n_steps:
-            # Noise does not repeat itself. If a cue is only near a code that was seen once, both are taken for noisy.
-            is_noisy = (n_sightings <= 1) & (is_exact == 0)
-            if is_noisy.any():
-                expected[is_noisy] = self._expect(self._family_tree, self._symbols.family_of(symbols))[0][is_noisy]
-        return self._symbols.spell(expected, sdr_len)
-
-    def _identify(self, codes: Codes, start: int, stop: int, add: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The symbols of some codes, and whether each was known bit for bit."""
-        symbols, is_exact = np.empty(stop - start, np.int32), np.empty(stop - start, np.uint8)
-        self._symbols.identify(codes.bits, codes.offsets[start : stop + 1], symbols, is_exact, add)
-        return symbols, is_exact
-
-    def _extend(self, steps: np.ndarray) -> None:
-        """Add to the history. The family tree catches up on all that it lacks, so Ctrl-C cannot make it skip steps."""
-        self._tree.learn(steps)
-        if self._symbols.n_families < self._symbols.n_symbols:
-            lacking = self._symbols.family_of(self._tree.history(self._family_tree.n_steps))
-            for some in slices(len(lacking), STEP_COST):
-                self._family_tree.learn(lacking[some])
-
-    def _expect(self, tree: ContextTree, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The symbol that is expected after each step, and how often that step's own symbol was followed by any."""
-        expected, n_sightings = np.empty_like(symbols), np.empty_like(symbols)
-        n_steps = len(symbols)
-        map_chunks(lambda a, b: tree.predict(symbols, expected, n_sightings, a, b), n_steps, STEP_COST, self.n_threads)
-        return expected, n_sightings
+        map_chunks(partial(self._learned.predict, cues, out), codes.n_codes, STEP_COST, self.n_threads)
+        return out

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sdrml._core.checks import RowError
-from sdrml.encoders.columns import ONE_COLUMN, ONE_ROW, as_table
+from sdrml.encoders.columns import ONE_COLUMN, ONE_ROW, are_names, as_table
 from sdrml.encoders.scalar import LARGEST, as_numbers
 from sdrml.encoders.times import as_times, clock_seconds, find_zone, not_a_time
 from sdrml_ext.anomaly import first_too_large, quarter_of, write_quarters
@@ -21,6 +21,8 @@ def is_one_number(values: Any) -> bool:
 
 def as_readings(values: Any, flat_is_one_row: bool) -> tuple[np.ndarray, list[str] | None]:
     """A float64 table with a column per metric and NaN where a value is missing, and the metrics' names if any."""
+    if type(values) is dict and are_names(values) and all(map(is_one_number, values.values())):
+        return np.array([list(values.values())], np.float64), list(values)
     names = None
     if type(values) is np.ndarray and values.dtype.kind in "iuf" and values.ndim in (1, 2) and values.size:
         readings = np.require(values, np.float64, ["C", "A"])

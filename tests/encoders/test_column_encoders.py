@@ -1,5 +1,6 @@
 """ScalarEncoder, CategoryEncoder, DateEncoder and RecordEncoder, on tables as users have them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -68,6 +69,32 @@ def test_a_category_has_one_code_whatever_its_type(n_copies):
         chunks,
     ):
         assert_array_equal(encoder.encode(column), expected)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+@pytest.mark.parametrize("sdr_len", [8, 3])
+def test_arrow_texts_have_the_codes_of_single_values(kind, sdr_len, rng):
+    """The texts differ only in their size or in one byte, on both sides of the sixteen that are compared first."""
+    texts = [None, "NA", " 3.0", "K\u00f6ln", "Ko\u0308ln", "x" * 5000, *("\0" * size for size in range(20))]
+    texts += ["a" * place + "b" + "a" * (size - place) for size in range(34) for place in range(size + 1)]
+    encoder = CategoryEncoder(4096, sdr_len).fit([["a"]])
+    expected = np.vstack([encoder.encode([text]) for text in texts])
+    for n_rows, n_texts in (40, 30), (5000, len(texts)), (100, len(texts)):  # later calls meet known texts
+        rows = rng.integers(n_texts, size=n_rows)
+        column = pa.array([texts[row] for row in rows], kind)
+        for form in column, pa.chunked_array([column[:7], column[7:7], column[7:]]), column.dictionary_encode():
+            assert_array_equal(encoder.encode(form), expected[rows])
+
+
+def test_a_category_encoder_keeps_few_texts_and_serves_several_threads(monkeypatch):
+    columns = [pa.array([f"{row % 700 * step}" for row in range(20_000)]) for step in range(1, 9)]
+    expected = [CategoryEncoder(1024).fit([["a"]]).encode(column.to_pylist()) for column in columns]
+    encoder = CategoryEncoder(1024).fit([["a"]])
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(encoder.encode, columns * 3)), expected * 3)
+    monkeypatch.setattr("sdrml.encoders.category_hashes.MOST_KEPT_BYTES", 1000)
+    assert_array_equal(encoder.encode(columns[0]), expected[0])
+    assert not encoder._fields[0].hasher._kept
 
 
 def test_a_file_s_spellings_are_the_same_categories():

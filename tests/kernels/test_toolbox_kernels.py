@@ -57,6 +57,24 @@ def test_sequences(n_symbols, max_context, noise, rng):
         cues = sdrml.add_noise(cues, 300, 0.1 * rng.integers(0, 2), rng)
         predicted = [row[row >= 0].tolist() for row in memory.predict(cues)]
         assert predicted == [twin.predict(cues[: i + 1]) for i in range(len(cues))]
+        assert memory.predict(cues.tolist()).tolist() == memory.predict(cues).tolist()  # a list is never a small call
+
+
+def test_long_noisy_sequences_are_learned_alike_at_once_and_step_by_step(rng):
+    """The first noisy code comes late, so the family tree has several blocks to catch up on."""
+    codes = sdrml.random_codes(5, 300, 10, rng)[rng.integers(0, 5, 5000)]
+    codes[3000::50] = sdrml.add_noise(codes[3000::50], 300, 0.1, rng)
+    at_once, by_step, twin = sdrml.SequenceMemory(300, 14), sdrml.SequenceMemory(300, 14), twins.Sequences(14)
+    at_once.learn(codes)
+    for code in codes.astype(np.int64):
+        by_step.learn(code, resume=True)
+    cues = sdrml.add_noise(codes[2000:], 300, 0.1, rng)
+    cues[::2] = codes[2000::2]
+    predicted = at_once.predict(cues)
+    assert predicted.tolist() == by_step.predict(cues).tolist()
+    twin.learn(codes)
+    for row in 0, 31, 32, 1023, 1024, 2999:
+        assert predicted[row].tolist() == twin.predict(cues[max(row - 20, 0) : row + 1])
 
 
 @pytest.mark.parametrize("sdr_size", [1, 9, 40, 300])

@@ -97,6 +97,35 @@ def test_a_refused_call_names_the_cause_and_stores_nothing(call, message):
     assert pairs.fill == triples.fill == sequences.n_symbols == 0
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_small_array_is_checked_and_read_as_any_other(dtype):
+    memory, codes = sdrml.SequenceMemory(12), np.arange(12, dtype=dtype).reshape(4, 3)
+    for bad, message in ([0, 12], "has bit 12"), ([3, 3], "more than once"), ([-1, 3], "after -1"):
+        for call in memory.learn, memory.predict:
+            with pytest.raises(ValueError, match=message):
+                call(np.array([[0, 1], bad], dtype))
+    assert memory.n_symbols == 0
+    memory.learn(codes)
+    for form in codes[:3], np.asfortranarray(codes[:3]), codes[:3, ::-1], codes[:3].astype(codes.dtype.newbyteorder()):
+        assert memory.predict(form).tolist() == codes[1:].tolist()
+    assert memory.predict(np.array([0, 1, -1], dtype)).tolist() == [[3, 4, 5]]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("row", [0, 63, 64, 199])
+def test_the_first_bad_code_is_found_among_ascending_ones(dtype, row, rng):
+    faults = {(1, 5, 5): "bit 5 more", (5, 1, 5): "bit 5 more", (1, 2, 40): "bit 40", (-2, 1, 2): "bit -2"}
+    if dtype == np.int64:
+        faults[1, 2, 2**32 + 3] = f"bit {2**32 + 3}"
+    for bad, message in faults.items():
+        codes = sdrml.random_codes(201, 40, 3, rng).astype(dtype)
+        codes[row], codes[200] = bad, 99
+        with pytest.raises(ValueError, match=rf"codes\[{row}\] has {message}"):
+            sdrml.SequenceMemory(40).learn(codes)
+    with pytest.raises(ValueError, match=r"codes\[3\] has bit 2 more"):
+        sdrml.SequenceMemory(40).predict([[7, 8], [], [], [2, 2], []])
+
+
 def test_a_saved_table_with_a_bit_beyond_its_size_is_refused():
     record = DyadicMemory(4, 40).__getstate__()
     record["state"]["table"][2, 1] = 1 << 8

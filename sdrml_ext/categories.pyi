@@ -1,0 +1,9 @@
+import numpy as np
+
+class TextNumbers:
+    n_texts: int
+    nbytes: int
+    def texts(self, start: int) -> list[str]: ...
+    def number(self, data: np.ndarray, offsets: np.ndarray, numbers: np.ndarray) -> None: ...
+
+def copy_codes(codes: np.ndarray, numbers: np.ndarray, out: np.ndarray, first_column: int) -> None: ...
