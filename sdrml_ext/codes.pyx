@@ -159,3 +159,18 @@ def copy_few(source, intp sdr_size, intp min_len):
     offsets = new_array(few.n_codes + 1, INT64, &data)
     memcpy(data, few.offsets, (few.n_codes + 1) * sizeof(i64))
     return bits, offsets
+
+
+def renumber(i32[::1] bits, i64[::1] offsets, const i32[::1] new_bits):
+    """In place, turn bit b of checked codes into new_bits[b], or drop it if that is negative."""
+    cdef intp row, i = 0, n_kept = 0
+    cdef i32 bit
+    require(offsets.shape[0] > 0 and offsets[offsets.shape[0] - 1] == bits.shape[0], "offsets must end with the bits")
+    with nogil:
+        for row in range(1, offsets.shape[0]):
+            while i < offsets[row]:
+                bit = new_bits[bits[i]]
+                bits[n_kept] = bit
+                n_kept += bit >= 0
+                i += 1
+            offsets[row] = n_kept

@@ -109,6 +109,10 @@ cdef class Windows:
                 octet_store(rows[i] + start, octet_add(octet_load(rows[i] + start), step))
             first = end
 
+    cdef inline void step(self, double wanted, double rate) noexcept nogil:
+        """Move the code's mean `rate` of the way to `wanted`."""
+        self.add(<float>(rate * (wanted - self.mean())))
+
 
 @cython.boundscheck(False)  # a batch of empty codes has no first bit
 def predict(const float[::1] values, const i32[::1] bits, const i64[::1] offsets, double baseline, double[::1] out):
@@ -144,5 +148,15 @@ def learn(float[::1] values, const i32[::1] bits, const i64[::1] offsets, const 
                 prefetch(&bits[0] + offsets[row + 1])
             row = order[i]
             windows.cut(&values[0], &bits[0] + offsets[row], offsets[row + 1] - offsets[row])
-            windows.add(<float>((rate + i * rate_change) * (targets[row] - baseline - windows.mean())))
+            windows.step(targets[row] - baseline, rate + i * rate_change)
         restore_subnormals(mode)
+
+
+def learn_one(float[::1] values, const i32[:, ::1] code, double target, double baseline, double rate):
+    """`learn` for one code, of shape (1, sdr_len), which an encoder made."""
+    require(code.shape[0] == 1 and code.shape[1] > 0, "there must be one code")
+    cdef Windows windows = Windows(code.shape[1])
+    cdef unsigned mode = flush_subnormals()
+    windows.cut(&values[0], &code[0, 0], code.shape[1])
+    windows.step(target - baseline, rate)
+    restore_subnormals(mode)

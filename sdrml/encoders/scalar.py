@@ -60,6 +60,9 @@ class NumberField:
         n_threads: int | None,
     ) -> None:
         """Write several columns, which have the size of this one but `scales` of their own."""
+        if len(X) == 1:  # as in a stream, where sharing out the work would take longer than doing it
+            fields.write_numbers(X, scales, self.n_bits, self.n_on, first_bit, out, first_column)
+            return
 
         def write_rows(a: int, b: int) -> None:
             fields.write_numbers(X[a:b], scales, self.n_bits, self.n_on, first_bit, out[a:b], first_column)

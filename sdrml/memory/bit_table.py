@@ -25,7 +25,9 @@ class Lengths(NamedTuple):
     longest: int = 1
 
     def after(self, codes: Codes) -> Self:
-        lengths = [len(codes.bits)] if codes.n_codes == 1 else np.flatnonzero(np.bincount(codes.lengths)).tolist()
+        if len(codes.offsets) == 2 and 0 < self.shortest <= len(codes.bits) <= self.longest:
+            return self
+        lengths = np.flatnonzero(np.bincount(codes.lengths)).tolist()
         if not lengths:
             return self
         return type(self)(min(self.shortest or lengths[0], lengths[0]), max(self.longest, lengths[-1]))

@@ -104,7 +104,7 @@ def overlap(a: Any, b: Any) -> np.ndarray:
     a, b = _checked(a, "a"), _checked(b, "b")
     if a.n_codes == 1 or b.n_codes == 1:
         return overlap_matrix(a, b).ravel()
-    check_same_count(a=a, b=b)
+    check_same_count({"a": a, "b": b})
     first, second = _as_matrices(a, b)
     return np.asarray(first.multiply(second).sum(axis=1), np.int32)
 

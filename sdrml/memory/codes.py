@@ -1,19 +1,22 @@
 """Turn codes and ids, in any form that users have them, into checked arrays for the kernels."""
 
 import sys
-from collections.abc import Sized
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from sdrml._core.checks import RowError
-from sdrml_ext.codes import copy_checked, copy_few
+from sdrml._core.checks import RowError, rows_from
+from sdrml_ext.codes import copy_checked, copy_few, renumber
 
 RESERVED_ID = -(2**31)
 """The one int32 that is no id: it marks an empty cell."""
 
 MAX_BITS = 1 << 26  # the largest sdr_size that is taken from the codes themselves
+BATCH_BITS = 1 << 21  # ON bits that `checked_batches` copies at a time
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -95,11 +98,48 @@ def as_codes(
     )
 
 
-def check_same_count(**named: Codes) -> None:
+def chosen_bits(matrix: Any, columns: np.ndarray, name: str) -> Codes:
+    """The codes that some columns of a sparse matrix hold, numbered by their place in `columns`."""
+    codes, new_bits = as_codes(matrix, matrix.shape[1], name=name), np.full(matrix.shape[1], -1, np.int32)
+    new_bits[columns] = np.arange(len(columns))
+    renumber(codes.bits, codes.offsets, new_bits)
+    return Codes(codes.bits[: codes.offsets[-1]], codes.offsets)
+
+
+def are_ones(values: np.ndarray) -> bool:
+    """Whether there are values and all are 1. It takes no memory."""
+    return bool(values.size and values.min() == 1 == values.max())
+
+
+def checked_batches(check: Callable[..., T], *sources: Any) -> tuple[Iterable[T], int]:
+    """Return `check(*sources)` for consecutive batches of rows, and their number. A bad row raises at once.
+
+    Large arrays of equal length are checked twice, first all through and then as each batch is asked for, so that no
+    copy of the whole is held. Anything else is one batch.
+    """
+    first = sources[0]
+    is_large = type(first) is np.ndarray and first.size > BATCH_BITS
+    if not (is_large and all(type(X) is np.ndarray and X.ndim == 2 and len(X) == len(first) for X in sources)):
+        return [check(*sources)], 1
+    step = max(BATCH_BITS // max(source.shape[1] for source in sources), 1)
+
+    def checked(start: int) -> T:
+        with rows_from(start):
+            return check(*(source[start : start + step] for source in sources))
+
+    starts = range(0, len(first), step)
+    for start in starts:
+        checked(start)
+    return map(checked, starts), len(starts)
+
+
+def check_same_count(named: dict[str, Codes]) -> None:
     """For arguments that hold one code each of the same items."""
-    if len({codes.n_codes for codes in named.values()}) > 1:
-        counts = " and ".join(f"{name} has {codes.n_codes}" for name, codes in named.items())
-        raise ValueError(f"each argument needs the same number of codes, but {counts}")
+    first, *others = named.values()
+    for other in others:
+        if len(other.offsets) != len(first.offsets):
+            counts = " and ".join(f"{name} has {codes.n_codes}" for name, codes in named.items())
+            raise ValueError(f"each argument needs the same number of codes, but {counts}")
 
 
 def as_ids(sdr_id_list: Any, n_codes: int) -> np.ndarray:
@@ -208,7 +248,7 @@ def _flatten_lists(sdr_list: Any, sdr_size: int | None, name: str) -> tuple[np.n
 def _flatten_sparse(matrix: Any, sdr_size: int | None, name: str) -> tuple[np.ndarray, np.ndarray]:
     _check_width(matrix.shape[-1], sdr_size)
     matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
-    is_binary = (matrix.data == 1).all()  # as an encoder's are, which spares the two checks below
+    is_binary = are_ones(matrix.data)  # as an encoder's are, which spares the two checks below
     if not (is_binary or matrix.data.all()):
         matrix = matrix.copy()
         matrix.eliminate_zeros()

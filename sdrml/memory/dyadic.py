@@ -9,7 +9,7 @@ from sdrml._core.checks import check_int
 from sdrml._core.shared import reads, writes
 from sdrml._core.threads import check_threads
 from sdrml.memory import bit_table
-from sdrml.memory.codes import MAX_BITS, as_codes, check_same_count
+from sdrml.memory.codes import MAX_BITS, Codes, as_codes, check_same_count, checked_batches
 from sdrml.memory.sdr_map import MAX_SDR_SIZE, slot_count
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
@@ -105,10 +105,14 @@ class DyadicMemory(Persistent):
         >>> from sdrml import DyadicMemory
         >>> DyadicMemory(100).store([[1, 2, 3], [4, 5, 6]], [[7, 8], [9, 10]])
         """
+        for x_codes, y_codes in checked_batches(self._checked, x, y)[0]:
+            self._lengths = self._lengths.after(y_codes)
+            bit_table.store(self._table, Cues(x_codes), y_codes, self.n_threads)
+
+    def _checked(self, x: Any, y: Any) -> tuple[Codes, Codes]:
         x, y = as_codes(x, self._x_size, 2, "x", padded=True), as_codes(y, self._y_size, 1, "y", padded=True)
-        check_same_count(x=x, y=y)
-        self._lengths = self._lengths.after(y)
-        bit_table.store(self._table, Cues(x), y, self.n_threads)
+        check_same_count({"x": x, "y": y})
+        return x, y
 
     @reads
     def query(self, x: Any, sdr_len: int | None = None, min_hits: int = 1) -> np.ndarray:

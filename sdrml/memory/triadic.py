@@ -10,7 +10,7 @@ from sdrml._core.checks import check_int
 from sdrml._core.shared import reads, writes
 from sdrml._core.threads import check_threads, map_chunks
 from sdrml.memory import bit_table
-from sdrml.memory.codes import Codes, as_codes, check_same_count
+from sdrml.memory.codes import Codes, as_codes, check_same_count, checked_batches
 from sdrml.memory.sdr_map import MAX_SDR_SIZE
 from sdrml.storage.persistent import Persistent
 from sdrml.storage.state import State
@@ -100,14 +100,21 @@ class TriadicMemory(Persistent):
         >>> from sdrml import TriadicMemory
         >>> TriadicMemory(64).store([[1, 2], [3, 4]], [[5, 6], [5, 6]], [[7, 8], [9, 10]])
         """
-        parts = self._checked(1, x=x, y=y, z=z)
-        self._lengths = {name: lengths.after(parts[name]) for name, lengths in self._lengths.items()}
+        batches, n_batches = checked_batches(lambda x, y, z: self._checked({"x": x, "y": y, "z": z}, 1), x, y, z)
+        for parts in batches:
+            self._store(parts, n_batches)
+
+    def _store(self, parts: dict[str, Codes], n_batches: int) -> None:
+        """Store one of a call's batches."""
+        lengths = self._lengths
+        for name, codes in parts.items():
+            lengths[name] = lengths[name].after(codes)
         # The copies are set aside while they lag behind the cube, so that Ctrl-C cannot leave a wrong one.
         tables, self._tables = self._tables, {"z": self._tables["z"]}
         for name, table in tables.items():
             cues = self._cues(name, parts)
-            # After a large batch, the next query makes a new copy in less time than writing to this one would take.
-            if name == "z" or cues.n_cues * bit_table.cue_cost(table, cues) < table.size * TURN_WORD:
+            # After a large call, the next query makes a new copy in less time than writing to this one would take.
+            if name == "z" or n_batches * cues.n_cues * bit_table.cue_cost(table, cues) < table.size * TURN_WORD:
                 bit_table.store(table, cues, parts[name], self.n_threads)
                 self._tables[name] = table
 
@@ -145,7 +152,7 @@ class TriadicMemory(Persistent):
         if len(given) != 2:
             raise TypeError(f"query needs exactly two of x, y and z, but it got {', '.join(given) or 'none'}")
         wanted = "x" if x is None else "y" if y is None else "z"
-        cues = self._cues(wanted, self._checked(0, **given))
+        cues = self._cues(wanted, self._checked(given, 0))
 
         def recall() -> np.ndarray:
             if wanted not in self._tables:
@@ -156,9 +163,9 @@ class TriadicMemory(Persistent):
         # A query that makes a copy runs alone, or each waiting thread would make one of its own.
         return self._lock.read(recall) if wanted in self._tables else self._lock.write(recall)
 
-    def _checked(self, min_len: int, **given: Any) -> dict[str, Codes]:
+    def _checked(self, given: dict[str, Any], min_len: int) -> dict[str, Codes]:
         parts = {name: as_codes(codes, self._sdr_size, min_len, name, padded=True) for name, codes in given.items()}
-        check_same_count(**parts)
+        check_same_count(parts)
         return parts
 
     def _cues(self, wanted: str, parts: dict[str, Codes]) -> bitrows.Cues:

@@ -263,7 +263,11 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, MultilayerPerceptron):
         """The targets as float64, of shape (n_samples, n_targets)."""
         if y is None:
             raise ValueError("MLPRegressor requires y to be passed, but the target y is None")
-        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        is_plain = type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim in (1, 2) and y.size > 0
+        if is_plain and np.isfinite(y).all():  # for a small batch, `check_array` would take a fifth of the call
+            values = y.astype(np.float64, copy=False)
+        else:
+            values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if len(values) != n_samples:
             raise ValueError(f"X has {n_samples} rows, but y has {len(values)} targets")
         if np.abs(values).max() > np.finfo(np.float32).max:

@@ -81,10 +81,11 @@ class NetworkModel(ScaledModel):
         return [block[-1] for block in self._blocks(self._parameters)]
 
     def _blocks(self, flat: np.ndarray) -> list[np.ndarray]:
-        ends = np.cumsum([(n_in + 1) * n_out for n_in, n_out, _ in self._shape])
-        return [
-            part.reshape(n_in + 1, -1) for part, (n_in, _, _) in zip(np.split(flat, ends), self._shape, strict=False)
-        ]
+        blocks, start = [], 0
+        for n_in, n_out, _ in self._shape:
+            blocks.append(flat[start : start + (n_in + 1) * n_out].reshape(n_in + 1, n_out))
+            start += blocks[-1].size
+        return blocks
 
     def _n_targets(self) -> int:
         """The columns of targets that the scaling is given."""

@@ -18,21 +18,24 @@ SINGLE_BINS, PAIR_BINS = (3, 12), 3  # few bins show a weak trend, and many show
 MOST_PAIRED = 512  # the search for pairs takes time with the square of the columns
 MOST_ROUNDS, SWEEPS = 4, 3  # columns that are alike need several sweeps to share out their effect
 
+Counted = tuple[np.ndarray, np.ndarray]  # a column's bin numbers, and how many rows each bin has
+
 
 def useful_columns(keys: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """For each column of `keys`, whether `targets`, which are numbers, depend on it."""
     residual = targets - targets.mean()
     order = np.sort(keys, axis=0)
     binnings = {n_bins: _binned(keys, order, n_bins) for n_bins in {*SINGLE_BINS, PAIR_BINS}}
-    fine, coarse = binnings[max(SINGLE_BINS)], binnings[PAIR_BINS]
+    counted = {n_bins: [(bins, np.bincount(bins)) for bins in binnings[n_bins]] for n_bins in SINGLE_BINS}
+    fine, coarse = counted[max(SINGLE_BINS)], binnings[PAIR_BINS]
     is_useful = np.zeros(keys.shape[1], bool)
     for _ in range(MOST_ROUNDS):
-        found = np.any([_matter_alone(binnings[n_bins], residual) for n_bins in SINGLE_BINS], axis=0)
+        found = np.any([_matter_alone(counted[n_bins], residual) for n_bins in SINGLE_BINS], axis=0)
         if not (found & ~is_useful).any():
             break
         is_useful |= found
-        for bins in list(fine[is_useful]) * SWEEPS:
-            residual = residual - _bin_means(bins, residual)[bins]
+        for bins, counts in list(itertools.compress(fine, is_useful)) * SWEEPS:
+            residual = residual - _bin_means(bins, counts, residual).take(bins)
     paired = np.argsort(~is_useful, kind="stable")[:MOST_PAIRED]
     is_useful[paired] |= _matter_in_pairs(coarse[paired], residual)
     return is_useful
@@ -55,22 +58,22 @@ def _binned(keys: np.ndarray, order: np.ndarray, n_bins: int) -> np.ndarray:
     """A row of bin numbers for each column. The bins are about equally full, and a rare value does not vanish."""
     bins = np.empty(keys.shape[::-1], np.uint8)
     for out, values, ascending in zip(bins, keys.T, order.T, strict=True):
-        edges = np.unique(ascending)
+        edges = ascending[np.append(True, ascending[1:] != ascending[:-1])]
         if len(edges) > n_bins:
             edges = np.unique(ascending[np.arange(1, n_bins) * len(ascending) // n_bins])
             if len(edges) == 1 and edges[0] == ascending[-1]:
                 edges = ascending[[np.searchsorted(ascending, edges[0]) - 1]]
-        out[:] = np.searchsorted(edges, values)
+        np.sum(np.ascontiguousarray(values) > edges[:, None], axis=0, out=out)  # for few edges, quicker than a search
     return bins
 
 
-def _bin_means(bins: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.bincount(bins, values) / np.maximum(np.bincount(bins), 1))
+def _bin_means(bins: np.ndarray, counts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.bincount(bins, values) / np.maximum(counts, 1))
 
 
-def _matter_alone(columns: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    explained = np.array([np.bincount(bins) @ _bin_means(bins, residual) ** 2 for bins in columns])
-    freedom = np.array([np.count_nonzero(np.bincount(bins)) - 1 for bins in columns])
+def _matter_alone(columns: list[Counted], residual: np.ndarray) -> np.ndarray:
+    explained = np.array([counts @ _bin_means(bins, counts, residual) ** 2 for bins, counts in columns])
+    freedom = np.array([np.count_nonzero(counts) - 1 for _, counts in columns])
     return _beats_chance(explained, freedom, residual, len(columns))
 
 

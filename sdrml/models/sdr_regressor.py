@@ -20,7 +20,7 @@ from sdrml._core.shared import reads
 from sdrml._core.stream_sample import MOSTLY_LATE, Batch, StreamSample
 from sdrml._core.threads import check_threads, map_chunks, slices
 from sdrml.encoders.scalar import ScalarEncoder
-from sdrml.memory.codes import Codes, as_codes
+from sdrml.memory.codes import Codes, are_ones, as_codes, chosen_bits
 from sdrml.memory.sdr_map import MAX_SDR_SIZE
 from sdrml.models.ranges import reviewed
 from sdrml.models.relevance import SAMPLE_ROWS, fields_of, useful_columns
@@ -29,6 +29,7 @@ from sdrml.storage.state import State
 from sdrml_ext import pairvalues
 
 LARGEST_TARGET = 1e30  # leaves room for sums of float32 values
+FLOAT64 = np.dtype(np.float64)
 SETTLING_ROWS = 1024  # `partial_fit` keeps its rows until it has this many
 AUTO_STEPS, MOST_AUTO_EPOCHS = 50_000, 10  # by default, `fit` makes enough passes for this many steps
 FIT_RATES = 4.0, 0.0  # the step size in `fit`, at its start and at its end, as multiples of `learning_rate`
@@ -162,7 +163,8 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         [9.0]
         """
         rate, is_new = self._checked_rate(), not self.__sklearn_is_fitted__()
-        samples, targets = self._check_samples(X, y, reset=is_new)
+        is_plain = not is_new and self._is_plain_row(X, y)
+        samples, targets = (X, y) if is_plain else self._check_samples(X, y, reset=is_new)
         if is_new:
             self._first_rows = self._first_targets = self._sample = None
         if is_new or self._first_rows is not None:
@@ -172,7 +174,11 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
             if self._sample.drawn is not None and self._sample.is_due_since(earlier):
                 sample = _dense(self._used(self._sample.drawn.X))
                 self.encoder_, self._values = reviewed(self.encoder_, self._values, sample)
-        self._learn(self._as_codes(samples), targets, sample_order(len(targets), None), rate, rate)
+        if len(targets) == 1 and self.encoder_ is not None:
+            code = self.encoder_.encode(_dense(self._used(samples)))
+            pairvalues.learn_one(self._values, code, targets.item(), self.baseline_, rate)
+        else:
+            self._learn(self._as_codes(samples), targets, sample_order(len(targets), None), rate, rate)
         return self
 
     @reads
@@ -207,6 +213,19 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
 
     def _checked_rate(self) -> float:
         return check_real("learning_rate", self.learning_rate, 0, 1, "(]")
+
+    def _is_plain_row(self, X: Any, y: Any) -> bool:
+        """Whether a stream's sample is sound as it is. For one row, the general checks take longer than the step."""
+        return (
+            type(X) is type(y) is np.ndarray
+            and X.dtype is y.dtype is FLOAT64
+            and (X.shape, y.shape) == ((1, self.n_features_in_), (1,))
+            and self.sdr_size is None
+            and "feature_names_in_" not in vars(self)
+            and X.flags.aligned
+            and y.flags.aligned
+            and math.hypot(y.item(), *X.tolist()[0]) <= LARGEST_TARGET  # which no NaN passes
+        )
 
     def _check_features(self, X: Any, reset: bool) -> Samples:
         if self.sdr_size is None:
@@ -260,7 +279,8 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
         """Choose the encoding and the baseline, and set all values to 0."""
         self.encoder_, self.baseline_, self.columns_ = None, float(targets.mean()), columns
         self._first_rows = self._first_targets = self._sample = None
-        if self.sdr_size is None and (not _is_binary(samples) or _are_flags(self._used(samples))):
+        is_narrow = self._n_columns() <= MOST_FLAGS
+        if self.sdr_size is None and (not _is_binary(samples) or (is_narrow and _are_flags(self._used(samples)))):
             size = int(np.clip(ALL_COLUMNS_BITS // self._n_columns(), *COLUMN_BITS))
             self._check_width(size * self._n_columns())
             encoder = ScalarEncoder(size, max(size // 8, 2), n_threads=self.n_threads)
@@ -313,7 +333,9 @@ class SDRRegressor(RegressorMixin, PersistentEstimator):
             first = np.argmax((entries.data != 0) & (entries.data != 1))
             fault = f"is {entries.data[first]}, but this SDRRegressor has learned from zeros and ones, as codes"
             raise RowError("X", entries.row[first], fault, int(entries.col[first]))
-        return _bits_as_codes(self._used(samples))
+        if self.columns_ is None or isinstance(samples, np.ndarray):
+            return _bits_as_codes(self._used(samples))
+        return chosen_bits(samples, self.columns_, "X")
 
     def _learn(self, codes: Codes, targets: np.ndarray, order: np.ndarray, rate: float, last_rate: float) -> None:
         change = (last_rate - rate) / len(order)
@@ -370,9 +392,7 @@ def _useful(samples: Matrix, targets: np.ndarray) -> np.ndarray | None:
 
 
 def _are_flags(bits: Matrix) -> bool:
-    """Whether zeros and ones are a few columns of yes and no. An encoder would turn on equally many in each row."""
-    if bits.shape[1] > MOST_FLAGS:
-        return False
+    """Whether a few columns of zeros and ones are yes and no. An encoder would turn on equally many in each row."""
     lengths = _bits_as_codes(bits).lengths
     return bool(lengths.min() < max(lengths.max(), 1))
 
@@ -383,6 +403,8 @@ def _bits_as_codes(bits: Matrix) -> Codes:
 
 def _is_binary(samples: Samples) -> bool:
     if isinstance(samples, Codes):
+        return True
+    if not isinstance(samples, np.ndarray) and are_ones(samples.data):
         return True
     values = samples if isinstance(samples, np.ndarray) else samples.data
     return all(((part == 0) | (part == 1)).all() for part in (values[:1], values))  # the start mostly settles it

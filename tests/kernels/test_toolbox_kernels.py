@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import toolbox_twins as twins
+from scipy.sparse import csr_array
 
 import sdrml
+from sdrml.memory.codes import chosen_bits
 
 
 def ragged(rng, n, sdr_size, shortest, longest):
@@ -75,6 +77,27 @@ def test_long_noisy_sequences_are_learned_alike_at_once_and_step_by_step(rng):
     twin.learn(codes)
     for row in 0, 31, 32, 1023, 1024, 2999:
         assert predicted[row].tolist() == twin.predict(cues[max(row - 20, 0) : row + 1])
+
+
+def test_chosen_bits(rng):
+    mask, columns = rng.random((90, 30)) < 0.1, np.array([0, 4, 5, 6, 29], np.int32)
+    codes = chosen_bits(csr_array(mask), columns, "X")
+    np.testing.assert_array_equal(codes.to_csr(5).toarray(), mask[:, columns])
+
+
+def test_a_regressor_learns_single_rows_as_it_does_a_batch(rng):
+    X, y = rng.normal(size=(300, 3)), rng.normal(size=300)
+    by_row, at_once = (sdrml.SDRRegressor().fit(X[:200], y[:200]) for _ in range(2))
+    for bad_row, bad_target, message in (
+        (np.nan, 1.0, "X.* is NaN"),
+        (1e39, 1.0, "X.* is 1e"),
+        (0.0, np.inf, "y.* is inf"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            by_row.partial_fit(np.full((1, 3), bad_row), np.array([bad_target]))
+    for row in range(200, 300):
+        by_row.partial_fit(X[row : row + 1], y[row : row + 1])
+    np.testing.assert_array_equal(by_row.predict(X), at_once.partial_fit(X[200:], y[200:]).predict(X))
 
 
 @pytest.mark.parametrize("sdr_size", [1, 9, 40, 300])

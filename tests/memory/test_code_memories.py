@@ -126,6 +126,23 @@ def test_the_first_bad_code_is_found_among_ascending_ones(dtype, row, rng):
         sdrml.SequenceMemory(40).predict([[7, 8], [], [], [2, 2], []])
 
 
+@pytest.mark.parametrize("kind, n_parts", [(sdrml.DyadicMemory, 2), (sdrml.TriadicMemory, 3)])
+def test_a_large_array_is_stored_in_batches_or_not_at_all(kind, n_parts, rng, monkeypatch):
+    parts = [sdrml.random_codes(500, 200, 6, rng) for _ in range(n_parts)]
+    whole, in_batches = kind(200), kind(200)
+    whole.store(*parts)
+    monkeypatch.setattr("sdrml.memory.codes.BATCH_BITS", 200)
+    spoiled = parts[-1].copy()
+    spoiled[480, 0] = 200
+    with pytest.raises(ValueError, match=r"\[480\] has bit 200"):
+        in_batches.store(*parts[:-1], spoiled)
+    with pytest.raises(ValueError, match="has 500 and . has 499"):
+        in_batches.store(*parts[:-1], parts[-1][1:])
+    assert in_batches.fill == 0
+    in_batches.store(*parts)
+    assert in_batches.fill == whole.fill and np.array_equal(in_batches.query(*parts[:-1]), parts[-1])
+
+
 def test_a_saved_table_with_a_bit_beyond_its_size_is_refused():
     record = DyadicMemory(4, 40).__getstate__()
     record["state"]["table"][2, 1] = 1 << 8
