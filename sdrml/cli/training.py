@@ -79,7 +79,7 @@ class Recipe:
             return predictor.features(data)
         widths = [column.width for column in self.roles.of_kind("vector")]
         features = as_table(_categorical(data), kinds, widths, self.notes.get("feature_names"))
-        predictor.preparer = TablePreparer(scale, n_threads=self.steps[-1].n_threads).fit(features)
+        predictor.preparer = TablePreparer(scale, n_threads=self.steps[-1].n_threads).fit(features, data.y)
         return predictor.preparer.transform(features)
 
     def _encode_records(self, predictor: Predictor, data: "Part") -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import fdtrc
 
 from sdrml._core.checks import check_choice
 from sdrml._core.matrix import sample_rows
@@ -14,6 +15,9 @@ from sdrml_ext.fields import FIRST_DAY, LAST_DAY
 
 WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from 1970-01-01 on
 SAMPLE_ROWS = 20_000  # from which it is judged whether a part varies
+SMALL_TABLE = 2000  # rows
+FALSE_ALARMS = 0.02  # the chance that such a table keeps a useless part
+MOST_CLASSES = 20  # numbers that take more values are quantities
 LEAST_CHANGE = 0.1  # of a part that varies; the first days of several years differ by less in their season
 
 
@@ -53,17 +57,23 @@ class DateFeatures:
     timezone: str | None  # whose clock is read; None for UTC
 
     @classmethod
-    def fit(cls, place: int, milliseconds: np.ndarray, timezone: str | None) -> Self:
-        """Take the parts that vary. Over less than half of its cycle, a part says no more than the date itself."""
-        dates = milliseconds[~np.isnan(milliseconds), None]
-        if not len(dates):
+    def fit(cls, place: int, milliseconds: np.ndarray, timezone: str | None, y: Any) -> Self:
+        """Take the parts that vary. Over less than half of its cycle, a part says no more than the date itself.
+
+        A small table cannot afford useless columns. If it comes with targets `y`, a part must also bear on those.
+        """
+        rows = sample_rows(np.flatnonzero(~np.isnan(milliseconds)), SAMPLE_ROWS, np.random.default_rng(0))
+        if not len(rows):
             return cls(place, (), timezone)
-        seconds = _clock_seconds(sample_rows(dates, SAMPLE_ROWS, np.random.default_rng(0))[:, 0], timezone)
+        seconds = _clock_seconds(milliseconds[rows], timezone)
         parts = [
             part
             for part, cycle in CYCLES.items()
             if np.ptp(seconds) >= cycle.seconds / 2 and np.ptp(_columns(cycle, seconds), axis=0).max() > LEAST_CHANGE
         ]
+        if len(milliseconds) < SMALL_TABLE and np.shape(y) == milliseconds.shape:
+            targets = _as_columns(np.asarray(y)[rows])
+            parts = [part for part in parts if _bears_on(CYCLES[part], seconds, targets)]
         return cls(place, tuple(parts), timezone)
 
     @property
@@ -90,6 +100,25 @@ class DateFeatures:
     def from_state(cls, state: State, n_numbers: int) -> Self:
         parts = tuple(check_choice("parts", part, CYCLES) for part in state.items("parts", str))
         return cls(state.integer("place", 0, n_numbers - 1), parts, check_zone(state.value("timezone")))
+
+
+def _as_columns(y: np.ndarray) -> np.ndarray:
+    """Targets as numbers: a column of 0 and 1 for each class, or the ranks of a quantity."""
+    distinct, ranks = np.unique(y if y.dtype.kind in "biuf" else y.astype(str), return_inverse=True)
+    is_quantity = y.dtype.kind in "iuf" and len(distinct) > MOST_CLASSES
+    return ranks[:, None].astype(float) if is_quantity else np.eye(len(distinct))[ranks]
+
+
+def _bears_on(cycle: Cycle, seconds: np.ndarray, targets: np.ndarray) -> bool:
+    """An F-test: whether a linear fit to the part explains more of a column of `targets` than chance would."""
+    inputs = np.column_stack([np.ones(len(seconds)), _columns(cycle, seconds)])
+    weights, _, rank, _ = np.linalg.lstsq(inputs, targets, rcond=1e-4)
+    n_explaining, n_free = rank - 1, len(seconds) - rank
+    explained, left = np.var(inputs @ weights, axis=0), np.var(targets - inputs @ weights, axis=0)
+    if not n_explaining or not n_free or not targets.var(axis=0).any():
+        return False
+    ratio = np.max(explained / n_explaining / np.maximum(left / n_free, 1e-30))
+    return bool(fdtrc(n_explaining, n_free, ratio) * targets.shape[1] < FALSE_ALARMS)
 
 
 def _clock_seconds(milliseconds: np.ndarray, timezone: str | None) -> np.ndarray:

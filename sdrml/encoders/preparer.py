@@ -103,8 +103,9 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         ----------
         X : table of shape (n_samples, n_columns)
             A pandas or Arrow table, or an array of numbers.
-        y : None
-            It is not used.
+        y : array of shape (n_samples,), optional
+            The labels or quantities to be learned. With under 2,000 rows, a part of a date is added only if they
+            depend on it.
 
         Returns
         -------
@@ -129,7 +130,7 @@ class TablePreparer(TransformerMixin, PersistentEstimator):
         numbers = self._numbers(columns)
         self.medians_ = medians(numbers)
         dates = [
-            DateFeatures.fit(place, numbers[:, place], getattr(cells.type, "tz", None))
+            DateFeatures.fit(place, numbers[:, place], getattr(cells.type, "tz", None), y)
             for place, cells in enumerate(self._of_kind("number", columns))
             if not _has_type_of_numbers(cells)
         ]

@@ -113,3 +113,13 @@ def test_the_parts_of_a_date_are_saved_and_older_files_have_none():
     older = TablePreparer.__new__(TablePreparer)
     older.__setstate__(record)
     assert np.array_equal(older.transform(table), prepared[:, :2])
+
+
+@pytest.mark.parametrize("as_target", [lambda x: x > 0.5, lambda x: np.where(x > 0.5, "yes", "no"), lambda x: 1e9 * x])
+def test_a_small_table_gets_only_the_parts_that_its_target_depends_on(rng, as_target):
+    times = pd.Series(pd.to_datetime(rng.integers(1.5e9, 1.6e9, 300), unit="s"))
+    noise, is_weekend = rng.normal(0, 0.5, 300), (times.dt.day_of_week >= 5).to_numpy()
+    table = pd.DataFrame({"t": times})
+    assert TablePreparer().fit_transform(table, as_target(noise)).shape[1] == 1
+    names = TablePreparer().fit(table, as_target(noise + is_weekend)).get_feature_names_out()
+    assert len(names) == 8 and all("weekday" in name for name in names[1:])
