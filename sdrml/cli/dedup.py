@@ -42,7 +42,8 @@ def dedup(
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page for choosing a threshold.")] = None,
     state: Annotated[Path | None, Option(metavar="FILE", help="Carry on from earlier runs, and save this one.")] = None,
     replaces: Annotated[
-        list[str] | None, Option(metavar="NAME@DIGEST", help="Forget this earlier file, which the input corrects.")
+        list[str] | None,
+        Option(metavar="NAME@DIGEST", help="Forget this earlier file, which the input corrects; may be repeated."),
     ] = None,
     continued: Annotated[
         bool, Option("--continued", help="The input adds to the earlier files with its name, as a log does.")

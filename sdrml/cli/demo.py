@@ -9,6 +9,8 @@ from sdrml._core.terminal import table
 from sdrml.cli.options import Json, Plot, Threads
 from sdrml.cli.output import check_outputs, show
 
+SEARCHES = {"hits_alone": "shared bits of their codes", "rescored": "distance"}
+
 
 def demo(
     data: Annotated[Path | None, Argument(help="An .npz split or an IDX folder; by default 8x8 digits.")] = None,
@@ -43,13 +45,13 @@ def demo(
         rows = model.kneighbors(test.X[:6], min(5, len(train.X)), return_distance=False)
         plot_recall(test.X[:6], train.X[rows], train.y[rows], plot, train.image_shape)
     lines = [
-        [name.replace("_", " "), f"{run['accuracy']:.2%}", f"{run['store_seconds']:.3f} s",
-         f"{run['recall_seconds']:.3f} s", format_bytes(run["table_bytes"]) if run["table_bytes"] else "none: scanned"]
+        [SEARCHES[name], f"{run['accuracy']:.2%}", f"{run['store_seconds']:.3f} s",
+         f"{run['recall_seconds']:.3f} s", format_bytes(run["table_bytes"]) if run["table_bytes"] else "none"]
         for name, run in runs.items()
     ]  # fmt: skip
     text = (
         f"Read {len(train.X):,} samples to store and {len(test.X):,} to recall in {read_seconds:.2f} s\n\n"
-        f"{table(['vote', 'accuracy', 'encode + store', 'recall', 'table'], lines)}\n\n"
+        f"{table(['neighbours found by', 'accuracy', 'store', 'recall', 'SDRMap'], lines)}\n\n"
         f"Peak memory {format_bytes(peak)}; {thread_count(threads)} threads, {sdrml_ext.LEVEL}"
     )
     figures = {"stored": len(train.X), "recalled": len(test.X), "read_seconds": read_seconds, "peak_bytes": peak}

@@ -138,13 +138,15 @@ def cross_validate(recipe: Recipe, data: "Part", n_folds: int, seed: int, by_cla
 
 
 def check_classes(y: Any, title: str, insisted: bool) -> None:
-    """Refuse labels that are quantities, such as prices: each would be a class of its own."""
+    """Refuse labels that would make false classes: quantities such as prices, and one word in two spellings."""
     import numpy as np
 
     labels, counts = np.unique(y, return_counts=True) if y.dtype != object else _text_counts(y)
     try:
         numbers = labels.astype(float)
     except ValueError:
+        if not insisted:
+            _check_spellings(labels.tolist(), title)
         return
     are_fractions = y.dtype.kind == "f" and (numbers % 1 != 0).any()
     are_many = len(labels) > MANY_CLASSES and (counts == 1).mean() >= LONE_SHARE
@@ -154,6 +156,16 @@ def check_classes(y: Any, title: str, insisted: bool) -> None:
             f"{title} has {len(labels):,} different numbers in {len(y):,} rows, so it is a quantity and not classes;"
             f" train a regressor with `sdrml train mlp --regression`{otherwise}"
         )
+
+
+def _check_spellings(labels: list[str], title: str) -> None:
+    """A word in two cases is probably one class, whereas single letters and short codes may well be two."""
+    first_spelling: dict[str, str] = {}
+    for label in labels:
+        if len(label) > 2 and (first := first_spelling.setdefault(label.casefold(), label)) != label:
+            raise ValueError(
+                f"{title} has both {first[:40]!r} and {label[:40]!r}; spell them alike, or add --classes to keep both"
+            )
 
 
 def _best_neighbour_count(memory: Any, X: Any, y: Any) -> int:

@@ -29,6 +29,9 @@ ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|uuid|guid)|id[ _.-].*|index|key|row|row[ _.]?(id|names?|number|num|no)"
     r"|(user|item|doc|movie|product|customer|passenger|image|sample|order|patient|q)id)|.*[a-z0-9](Id|ID)"
 )
+WITH_A_YEAR = re.compile(r"(19|20)\d\d|^\d\d?/\d\d?/\d\d|^\d\d\.\d\d\.\d\d|^\d\d?-\w{3}-\d\d")  # unlike version 1.2.10
+WITH_A_UNIT = re.compile(r"-?[0-9][0-9.,]*\s?(?P<unit>[^\s0-9.,:]{1,12}[23]?)|[0-9]+(:[0-5][0-9]){1,2}(\.[0-9]+)?")
+MANY_QUANTITIES = 30  # fewer, such as 8 GB and 16 GB, serve well as categories
 FEW_WORDS, MANY_NUMBERS = 3, 10  # so few different words among so many different numbers are mistakes
 STRAY_SHARE = 0.02  # and so are words that make up no more of a column than this
 MAX_CLASSES = 100  # of a column of numbers that looks like classes
@@ -65,12 +68,15 @@ class Column:
         The first cells, without the blanks around them.
     declared : str or None
         Its kind, if the format says what it is.
+    day_first : bool or None
+        Whether its dates have the day before the month, if that is known.
     """
 
     position: int
     name: str | None
     sample: list[str]
     declared: Kind | None = None
+    day_first: bool | None = None
 
     @property
     def title(self) -> str:
@@ -133,9 +139,26 @@ class Column:
         return n_cells >= MIN_ID_ROWS and len(self.counts) >= FREE_TEXT_SHARE * n_cells
 
     @cached_property
-    def is_date(self) -> bool:
+    def is_iso_date(self) -> bool:
         """Whether it holds dates such as 2020-01-31, with or without a time."""
         return self.kind == "text" and all(re.match(DATE, cell) for cell in self.counts)
+
+    @cached_property
+    def is_date(self) -> bool:
+        """Whether it holds dates in that form or in another, such as 31.01.2020."""
+        if self.is_iso_date or self.kind != "text" or not all(map(WITH_A_YEAR.search, self.counts)):
+            return self.is_iso_date
+        from sdrml.datasets.dates import holds_dates
+
+        return holds_dates(self)
+
+    @property
+    def has_units(self) -> bool:
+        """Whether it holds many different quantities as text: numbers with one unit, or times such as 0:31:50."""
+        if self.kind != "text" or len(self.counts) <= MANY_QUANTITIES:
+            return False
+        matches = list(map(WITH_A_UNIT.fullmatch, self.counts))
+        return all(matches) and len({(match["unit"] or "").rstrip("s") for match in matches if match}) == 1
 
     @cached_property
     def has_amounts(self) -> bool:

@@ -30,6 +30,7 @@ class Schema:
     id: Key | None = None
     qid: Key | None = None
     roles: list[str] | None = None  # of each column: label, id, qid, unused, or a feature's kind
+    day_first: bool | None = None  # whether dates such as 01/02/2020 have the day first, if any has told
 
     @classmethod
     def from_notes(cls, notes: dict[str, Any]) -> Self:
@@ -37,6 +38,19 @@ class Schema:
 
     def as_notes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
+
+    def settle_date_order(self, roles: "Roles") -> None:
+        """Tell each column of dates its order: as its own first cells show, or else as an earlier column's did."""
+        columns = [column for column in roles.of_kind("number") if column.is_date and not column.is_iso_date]
+        if not columns:
+            return
+        from sdrml.datasets.dates import day_first_in
+
+        orders = list(map(day_first_in, columns))
+        if self.day_first is None:
+            self.day_first = next((order for order in orders if order is not None), None)
+        for column, order in zip(columns, orders, strict=True):
+            column.day_first = self.day_first if order is None else order
 
     @property
     def kinds(self) -> list[str]:
@@ -119,6 +133,12 @@ def choose_columns(table: "Table", options: Options, purpose: Purpose) -> Roles:
             roles.add(column)
         elif column in insisted or column.kind == "vector":
             roles.add(column, "text" if column.kind == "text" and takes_text else None)
+        elif purpose.is_for_a_model and column.has_units and not column.is_id:
+            cause = (
+                f"{column.title} has quantities such as {next(iter(column.counts))[:40]!r}, which as text teach nothing"
+            )
+            options_left = f"{spelled(purpose, 'ignore', column.key)} or --category {column.key}"
+            raise ReadError(table.path, f"{cause}; save them as plain numbers, or give {options_left}")
         elif column.kind == "nested" and purpose is Purpose.RECORDS:  # rows that differ only there would pass as equal
             cause = f"{column.title} holds neither numbers nor text, and so cannot be compared"
             raise ReadError(table.path, f"{cause}; leave it out with {spelled(purpose, 'ignore', column.key)}")

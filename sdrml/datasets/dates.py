@@ -47,6 +47,10 @@ MOMENT = (
 class UnknownOrderError(ValueError):
     """A date such as 01/02/2024 or 24/01/31 came before any that tells which of its numbers is the day."""
 
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row  # of its batch
+
 
 class DateReader:
     """Reads the batches of one column in turn, and learns on the way whether days come before months.
@@ -131,10 +135,10 @@ class DateReader:
         encoded = text.dictionary_encode()
         codes = np.asarray(encoded.indices)
         readings = np.array([_readings(each) for each in encoded.dictionary.to_pylist()]).reshape(-1, 3)[codes]
-        if_day_first, if_month_first, if_year_first = readings.T
+        if_day_first, if_month_first, _ = readings.T
         has_one_order = np.isnan(if_day_first) != np.isnan(if_month_first)
-        if self.day_first is None and (tells_order := has_one_order & np.isnan(if_year_first)).any():
-            self.day_first = bool(np.isnan(if_month_first[tells_order.argmax()]))
+        if self.day_first is None:
+            self.day_first = _day_first_in(readings)
         if self.day_first is None:
             self._refuse_ambiguous(batch, readings)
         days = if_day_first if self.day_first else if_month_first
@@ -153,7 +157,7 @@ class DateReader:
         if not np.isnan(readings[row, 2]):
             cause = "the year may come first or last; if last, give --day-first or --month-first"
             cause += ", and else save the years with four digits"
-        raise UnknownOrderError(str(self._fault(batch, row, f"which is ambiguous: {cause}")))
+        raise UnknownOrderError(str(self._fault(batch, row, f"which is ambiguous: {cause}")), row)
 
     def _fault(self, batch: Batch, row: int, cause: str) -> ValueError:
         cell = str(as_text(batch, self.column)[row].as_py())
@@ -164,9 +168,26 @@ def holds_dates(column: Column) -> bool:
     """Whether a column's first cells are all dates in words or with marks between their numbers, in any order."""
     if column.kind != "text":
         return False
+    return not np.isnan(_first_readings(column)).all(axis=1).any()
+
+
+def day_first_in(column: Column) -> bool | None:
+    """Whether the day comes before the month in a column of dates, or None if its first cells do not tell."""
+    return _day_first_in(_first_readings(column))
+
+
+def _first_readings(column: Column) -> np.ndarray:
+    """A row of `_readings` for each of a column's different first cells."""
     text = pc.replace_substring_regex(pc.utf8_lower(pa.array(list(column.counts))), r"(\d)" + ZONE_NAME, r"\1")
     moments = pc.extract_regex(text, MOMENT).to_pylist()
-    return all(moment and not np.isnan(_readings(moment["day"] + moment["year"])).all() for moment in moments)
+    return np.array([_readings(moment["day"] + moment["year"] if moment else "") for moment in moments])
+
+
+def _day_first_in(readings: np.ndarray) -> bool | None:
+    """The order of the first date that has only one reading."""
+    no_day_first, no_month_first, no_year_first = np.isnan(readings).T
+    tells_order = (no_day_first != no_month_first) & no_year_first
+    return bool(no_month_first[tells_order.argmax()]) if tells_order.any() else None
 
 
 @functools.lru_cache(maxsize=4096)

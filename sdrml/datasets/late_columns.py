@@ -35,7 +35,7 @@ def settle(roles: Roles, whole: "Part", parts: list["Part"]) -> None:
         judged = Column(column.position, column.name, _first_values(texts[column]))
         pieces = [part.late_numbers[index] for part in parts]
         errors = [piece for piece in pieces if isinstance(piece, ReadError)]
-        if errors and (judged.kind == "number" or judged.is_date):
+        if errors and (judged.kind == "number" or judged.is_iso_date):
             raise errors[0]
         if not errors:
             starts.append(spans[place].start)

@@ -27,6 +27,7 @@ from sdrml.datasets.source import Paths, ReadError, Samples, Source, as_paths, a
 if TYPE_CHECKING:
     from sdrml.datasets.table import Batch
 
+LABEL_ADVICE = "a label that is a quantity must be a number or a sum of money"
 NUMBER_LABELS = (Purpose.VALUES, Purpose.RANKING)
 
 
@@ -167,6 +168,8 @@ class Reader:
             self.schema = roles.schema(len(table.columns))
         else:
             roles = match_columns(table, options, purpose, self.schema, not self.streams)
+        if options.fills_blanks:
+            self.schema.settle_date_order(roles)
         self.roles = self.roles or roles
         roles.late = self.roles.late
         self.left_out += [column for column in roles.left_out if column not in self.left_out]
@@ -210,7 +213,7 @@ class Reader:
         part.late_numbers = [late_columns.try_as_numbers(batch, roles.features[place]) for place in roles.late]
         part.lost_digits = lost_digits
         if roles.label and self.purpose in NUMBER_LABELS:
-            part.y = values.as_numbers(batch, [roles.label], blanks=False)[:, 0].astype(np.float64)
+            part.y = values.as_numbers(batch, [roles.label], False, LABEL_ADVICE, with_money=True)[:, 0].astype(float)
         elif roles.label:
             part.y = values.label_cells(batch, roles.label)
         part.ids = values.as_keys(batch, roles.id, "id") if roles.id else None

@@ -23,15 +23,17 @@ STRAY_LABEL_SHARE = 0.005  # words that make up no more of the labels than this,
 LOOKALIKES = ("Na", "na", "Nan", "Null")  # of the marks for a missing label, which no program spells so
 
 
-def as_numbers(batch: Batch, columns: Sequence[Column], blanks: bool, advice: str = OTHER_USES) -> np.ndarray:
+def as_numbers(
+    batch: Batch, columns: Sequence[Column], blanks: bool, advice: str = OTHER_USES, with_money: bool = False
+) -> np.ndarray:
     """A row-major matrix of these columns. With `blanks` a missing value is NaN, and without it is an error.
 
-    `advice` ends the error for a cell that is no number.
+    `advice` ends the error for a cell that is no number. Dates are read only with `blanks`, and money with either flag.
     """
     cells = batch.select(columns)
     types = set(cells.schema.types)
     if not all(is_numeric(kind) and kind != pa.float16() for kind in types):
-        arrays = [_parsed(batch, column, blanks) for column in columns]
+        arrays = [_parsed(batch, column, blanks, blanks or with_money) for column in columns]
         cells = pa.record_batch(arrays, names=[""] * len(arrays))
     has_nulls = any(array.null_count for array in cells.columns)
     X: np.ndarray = cells.to_tensor(null_to_nan=has_nulls).to_numpy()
@@ -209,7 +211,7 @@ def _to_numpy(array: pa.Array) -> np.ndarray:
     return np.from_dlpack(array)
 
 
-def _parsed(batch: Batch, column: Column, blanks: bool) -> pa.Array:
+def _parsed(batch: Batch, column: Column, blanks: bool, with_money: bool) -> pa.Array:
     """A column as float64. Text may have blanks around it, a typeset minus, or be true or false."""
     import pyarrow.compute as pc
 
@@ -219,10 +221,12 @@ def _parsed(batch: Batch, column: Column, blanks: bool) -> pa.Array:
     if batch.decimal == "." and pa.types.is_string(cells.type) and not column.is_date:
         with suppress(pa.ArrowInvalid):  # the usual case, in which no cell needs tidying
             return cells.cast(pa.float64())
+    if blanks and column.is_date and not column.is_iso_date:
+        return _other_dates(batch, column)
     text = pc.utf8_lower(as_text(batch, column))
     is_missing = pc.is_in(text, pa.array([*MISSING, None], pa.string()))
     dates = as_milliseconds(text) if blanks and (column.is_date or column.kind == "empty") else None
-    if blanks and column.has_amounts:
+    if with_money and column.has_amounts:
         text = money.as_plain_text(text, column, batch.decimal)
     swaps = {"\u2212": "-", "true": "1", "false": "0"} | ({".": "!", ",": "."} if batch.decimal == "," else {})
     for old, new in swaps.items():
@@ -230,6 +234,19 @@ def _parsed(batch: Batch, column: Column, blanks: bool) -> pa.Array:
     numbers = dates if dates is not None and dates.null_count < len(dates) else _plain_numbers(text)
     # A word becomes infinite, so that the caller reports the first fault in the order of the rows.
     return pc.if_else(is_missing, numbers, numbers.fill_null(np.inf)) if blanks else numbers
+
+
+def _other_dates(batch: Batch, column: Column) -> pa.Array:
+    """Dates in any form that people export, as milliseconds since 1970."""
+    from sdrml.datasets.dates import DateReader, UnknownOrderError
+
+    try:
+        times = DateReader(column, column.day_first, "UTC").read(batch)
+    except UnknownOrderError as error:
+        cell = str(as_text(batch, column)[error.row].as_py())[:40]
+        cause = f"{column.title} has {cell!r}, in which the order of day, month and year is not clear"
+        raise batch.error(error.row, f"{cause}; save its dates as 2020-01-31, or else {OTHER_USES}") from None
+    return pa.array((times - np.datetime64(0, "s")) / np.timedelta64(1, "ms"), from_pandas=True)
 
 
 def _plain_numbers(text: pa.Array) -> pa.Array:
@@ -245,7 +262,7 @@ def _not_a_number(batch: Batch, column: Column, row: int, advice: str) -> ReadEr
     if not cell:
         return batch.error(row, f"{column.title} is empty")
     cause = f"{column.title} has {cell[:40]!r}, which is not a plain number with {batch.decimal!r} as its decimal mark"
-    if column.is_date and not re.match(DATE, cell):
+    if column.is_iso_date and not re.match(DATE, cell):
         cause = f"{column.title} has {cell[:40]!r}, which is not a date such as 2020-01-31"
     if cell.lower() not in MISSING:
         cause += f"; {advice}"

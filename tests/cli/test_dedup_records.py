@@ -1,6 +1,7 @@
 """`dedup`, `index` and `search` on records."""
 
 import gzip
+import hashlib
 import json
 import os
 import runpy
@@ -230,6 +231,36 @@ def test_a_corrected_file_loses_nothing_to_its_earlier_version(cli, ids):
     write("monday.jsonl", text("wrong"), text("right"))
     cli(f"{command} --continued")
     assert read("k.jsonl", "body") == [(text("wrong"),)]
+
+
+def run_as(cli, name, topics, options=""):
+    """Clean a file of these topics with the state `s`. Returns the kept topics, and the file's title."""
+    write(name, *map(text, topics))
+    cli(f"dedup {name} --text body --state s --kept k.jsonl {options}")
+    digest = hashlib.sha256(Path(name).read_bytes()).hexdigest()
+    return "".join(body[0] for (body,) in read("k.jsonl", "body")), f"{name}@{digest[:8]}"
+
+
+def test_a_correction_can_be_undone(cli):
+    _, first = run_as(cli, "e.jsonl", "abc")
+    _, second = run_as(cli, "e.jsonl", "abx", f"--replaces {first}")
+    for _ in range(2):
+        assert run_as(cli, "e.jsonl", "abc", f"--replaces {second}")[0] == "abc"
+    assert run_as(cli, "later.jsonl", "cx")[0] == "x"
+
+
+def test_a_file_that_was_taken_for_a_sequel_can_become_a_correction(cli):
+    _, first = run_as(cli, "e.jsonl", "abc")
+    assert run_as(cli, "e.jsonl", "abx", "--continued")[0] == "x"
+    assert run_as(cli, "e.jsonl", "abx", f"--replaces {first}")[0] == "abx"
+    assert run_as(cli, "later.jsonl", "acx")[0] == "c"
+
+
+def test_correcting_one_of_the_daily_files_under_one_name_keeps_the_others(cli):
+    run_as(cli, "e.jsonl", "ab")
+    _, second = run_as(cli, "e.jsonl", "cda", "--continued")
+    assert run_as(cli, "e.jsonl", "cxa", f"--replaces {second}")[0] == "cx"
+    assert run_as(cli, "later.jsonl", "bd")[0] == "d"
 
 
 @pytest.mark.parametrize("n_replaced", [0, 1, 2])

@@ -181,6 +181,23 @@ def test_several_series_are_not_scored_as_one_unless_asked(kind, cli, metrics, m
     assert len(table(cli(f"{command} --by {missing}"))) == len(table(cli(f"{command} --as-one"))) == len(metrics)
 
 
+@pytest.mark.parametrize(("name", "labels", "gap"), [("box", ["a", "b"], 7), ("node", [1, 2], 450), ("n", [1, 2], 7)])
+def test_series_at_one_level_that_are_polled_in_turn_are_noticed(name, labels, gap, cli, metrics, rng):
+    times = metrics.timestamp + pd.to_timedelta(np.tile([0, gap], 2000), "s")
+    frame = pd.DataFrame({"timestamp": times, name: labels * 2000, "cpu": rng.normal(30, [1, 12] * 2000)})
+    frame.to_csv("metrics.csv", index=False)
+    assert f"give --by {name}" in cli("detect metrics.csv --time timestamp --value cpu", 1)
+
+
+@pytest.mark.parametrize("step", ["D", "B", "15min"])
+def test_a_weekday_or_a_status_that_explains_the_level_is_no_series(step, cli, rng):
+    times, is_down = pd.date_range("2024-01-01", periods=700, freq=step), rng.random(700) < 0.05
+    sales = np.where(times.day_of_week >= 4, 20, 100) + rng.normal(size=700)
+    pd.DataFrame({"day": times, "weekday": times.day_name(), "sales": sales}).to_csv("a.csv")
+    pd.DataFrame({"day": times, "status": np.where(is_down, "down", "ok"), "ms": 900 * is_down + 0.5}).to_csv("b.csv")
+    assert len(table(cli("detect a.csv --time day"))) == len(table(cli("detect b.csv --time day"))) == 700
+
+
 def test_columns_that_only_describe_one_series_are_no_reason_to_ask(cli, metrics):
     web = metrics[::2]
     high = np.where(web.cpu > 30, "high", "low")

@@ -143,3 +143,36 @@ def test_samples_that_were_pickled_with_fewer_fields():
     samples = Samples(np.eye(2), left_out=["a"])
     del samples.ids, samples.left_out
     assert not pickle.loads(pickle.dumps(samples)).left_out
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%Y/%m/%d", "%m/%d/%y", "%d %b %Y", "%d/%m/%Y 00:00"])
+def test_dates_in_other_forms_give_the_predictions_of_iso_ones(cli, form, rng):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 300), "D")
+    frame = pd.DataFrame({"day": days.where(np.arange(300) != 7), "label": days > "2021-03-01"})
+    later = pd.DataFrame({"day": pd.to_datetime(["2021-01-06", "2021-06-01"]), "n": 1})  # which show no order
+    outputs = []
+    for date_format in "%Y-%m-%d", form:
+        frame.to_csv("train", index=False, date_format=date_format)
+        later.to_csv("later", index=False, date_format=date_format)
+        cli("train mlp train -o model")
+        outputs.append(cli("predict model later --proba"))
+    assert outputs[0] == outputs[1] and [line[:4] for line in outputs[0].split()[1:]] == ["Fals", "True"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [("{0} kg", "has quantities such as '0 kg'"), ("0:{0:02}:30", "'0:00:30'"), ("01/0{1}/2020", "is not clear")],
+)
+def test_a_column_that_would_teach_nothing_as_text_is_refused(cli, cell, cause):
+    pd.DataFrame({"a": [cell.format(i % 50, 1 + i % 9) for i in range(400)], "label": [0, 1] * 200}).to_csv("a.csv")
+    assert cause in cli("train mlp a.csv -o model", 1)
+    assert "Categories: a" in cli("train mlp a.csv -o model --category a")
+
+
+def test_a_label_may_be_money_and_must_have_one_spelling(cli, rng):
+    size = rng.uniform(1, 9, 200).round(2)
+    table = {"size": size, "price": [f"${20_000 * x:,.0f}" for x in size], "kind": ["left", "Left"] * 100}
+    pd.DataFrame(table).to_csv("a.csv", index=False)
+    assert cli("train mlp a.csv --label price --regression --cv 2 --json")["cv"]["r2"]["mean"] > 0.95
+    assert "has both 'left' and 'Left'" in cli("train mlp a.csv --label kind -o model", 1)
+    assert "2 classes" in cli("train mlp a.csv --label kind -o model --classes")

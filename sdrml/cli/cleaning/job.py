@@ -78,12 +78,15 @@ class Job:
     def carry_on(self, paths: Sequence[Path], history: History) -> Outcomes:
         """De-duplicate, and enter each file in the ledger. One that is there already gets its old verdicts."""
         replaced = [file for title in history.replaces for file in self.ledger.titled(title)]
-        for file in replaced:
-            self.judge.memory.remove(self.ledger.keys_of(file))
-        earlier_files = [] if history.is_continued else list(self.ledger.files)
+        is_first_try = not all(file.is_replaced for file in replaced)
+        self._forget(replaced)
+        explained_names = {file.name for file in replaced}  # the user has said which of their files is corrected
+        earlier_files = [f for f in self.ledger.files if not (history.is_continued or f.name in explained_names)]
         n_times = Counter[tuple[str, str]]()
         for path in paths:
             with _digested(path) as (source, name, digest):
+                if is_first_try and not n_times[name, digest]:  # its old verdicts may rest on what is now forgotten
+                    self._forget(self.ledger.seen(name, digest))
                 same = self.ledger.seen(name, digest)[n_times[name, digest] :]
                 n_times[name, digest] += 1
                 if same:
@@ -91,6 +94,11 @@ class Job:
                 else:
                     namesakes = [file for file in earlier_files if file.name == name != PIPE and file.digest != digest]
                     yield from self._enter(source, name, digest, namesakes)
+
+    def _forget(self, files: list[SeenFile]) -> None:
+        for file in files:
+            self.judge.memory.remove(self.ledger.keys_of(file))
+            file.is_replaced = True
 
     def _enter(self, source: Source, name: str, digest: str, namesakes: list[SeenFile]) -> Outcomes:
         """A file may be a corrected version of its `namesakes`, so no record is dropped for matching one of theirs."""

@@ -24,6 +24,7 @@ class SeenFile:
     digest: str  # of its bytes
     first_key: int
     dropped: Dropped
+    is_replaced: bool = False  # then its records are forgotten, and it stays only to name them
 
     @property
     def title(self) -> str:
@@ -44,8 +45,8 @@ class Ledger:
         return [self.ids[key] if key in self.ids else self._place(key) for key in keys.tolist()]
 
     def seen(self, name: str, digest: str) -> list[SeenFile]:
-        """The times that this file has been gone through: once, unless one run was given it twice."""
-        return [file for file in self.files if (file.name, file.digest) == (name, digest)]
+        """The times that this file has been gone through, and not replaced: once, unless a run was given it twice."""
+        return [file for file in self.files if (file.name, file.digest) == (name, digest) and not file.is_replaced]
 
     def titled(self, title: str) -> list[SeenFile]:
         """The times that the file with this title has been gone through."""
@@ -64,7 +65,9 @@ class Ledger:
             "id_keys": np.fromiter(self.ids, np.int64, len(self.ids)),
             "ids": list(self.ids.values()),
             "files": [
-                {"name": file.name, "digest": file.digest, "first_key": file.first_key} | file.dropped._asdict()
+                {"name": file.name, "digest": file.digest, "first_key": file.first_key}
+                | {"replaced": file.is_replaced or None}
+                | file.dropped._asdict()
                 for file in self.files
             ],
         }
@@ -87,4 +90,5 @@ def _seen_file(state: State) -> SeenFile:
     keys = state.tensor("keys", np.int64, (None,))
     matches = state.tensor("matches", np.int64, keys.shape)
     dropped = Dropped(keys, matches, state.tensor("similarities", np.float32, keys.shape))
-    return SeenFile(state.value("name", str), state.value("digest", str), state.integer("first_key"), dropped)
+    name, digest = state.value("name", str), state.value("digest", str)
+    return SeenFile(name, digest, state.integer("first_key"), dropped, state.has("replaced"))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from sdrml.cli.output import tell
 from sdrml.datasets.cells import Column, listed
+from sdrml.datasets.columns import ROW_LABEL_NAMES
 from sdrml.datasets.dates import DateReader, UnknownOrderError, holds_dates
 from sdrml.datasets.formats import TABLES, format_of, table_of
 from sdrml.datasets.options import Options
@@ -117,6 +118,7 @@ class Feed:
     def _only_metric(self) -> Column:
         others = [column for column in self.table.columns if column is not self.time and column not in self.by]
         numeric = [column for column in others if column.kind in ("number", "empty")]
+        numeric = [column for column in numeric if column.name not in ROW_LABEL_NAMES] or numeric
         if not others:
             raise ReadError(self.table.path, "it has no column left for a metric to watch")
         if len(numeric) != 1:

@@ -1,5 +1,7 @@
 """Notice a table that holds several series, which would be scored as one if no --by told them apart."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 
@@ -10,14 +12,20 @@ from sdrml.datasets.values import as_text
 MIN_STEPS = 20  # from a row to the next of its series; with fewer, any pattern may be chance
 ENOUGH_STEPS, MOST_ROWS = 200, 20_000  # after which no more rows are looked at
 TIED_SHARE = 1 / 4  # of the steps, in which time stands still
+TURNS_SHARE = 0.4  # of the steps, in which a column changes; two series in random order give a half
 CALMER = 4  # how many times smaller the jumps are within true series than in their mixture
+QUICK_STEP = 3600  # seconds; if rows are further apart, a column that takes turns may be the weekday or the shift
+SOURCE_NAME = re.compile(r"(.*[ _.-])?(host|node|server|machine|instance|device|sensor|station|series|metric)(.?name)?")
 
 
 class MixingCheck:
     """Looks at the first rows. A column tells series apart if its values repeat, and one of these holds:
 
     - Many rows have the time of the row before, but another value in this column.
-    - The column is text or is named like an id, and a metric jumps far less among the rows with one of its values.
+    - Its values take turns, and it is named like an id or a source of readings.
+    - Its values take turns in bursts, as when hosts are polled one after another.
+    - It is text or is named like an id, and a metric jumps far less among the rows with one of its values. If there are
+      times, its values must also take turns within minutes, since the status of a single series does not.
     """
 
     def __init__(self, feed: Feed) -> None:
@@ -58,19 +66,27 @@ class MixingCheck:
     def _telling_columns(self, series: np.ndarray, before: np.ndarray, after: np.ndarray) -> list[str]:
         """Their names, with those of text first."""
         values = np.concatenate([rows.values for rows in self._seen])
-        is_tied = np.zeros(len(before), bool)
+        seconds = np.full(len(values), np.nan)
         if self._seen[0].times is not None:
-            times = np.concatenate([rows.times for rows in self._seen])
-            is_tied = times[before] == times[after]
+            seconds = (np.concatenate([rows.times for rows in self._seen]) - np.datetime64(0, "s")) / np.timedelta64(
+                1, "s"
+            )
+        is_tied, step = seconds[before] == seconds[after], _usual_step(seconds, before, after)
         names = []
         for column in sorted(self._columns, key=lambda column: column.kind != "text"):
             codes = self._codes(column)
             own_before, own_after = _steps(series * len(codes) + codes)
             if 2 * len(own_before) < len(before):  # its values hardly repeat
                 continue
-            splits_ties = is_tied.mean() >= TIED_SHARE and (codes[before] != codes[after])[is_tied].mean() > 1 / 2
+            changes = codes[before] != codes[after]
+            splits_ties = is_tied.mean() >= TIED_SHARE and changes[is_tied].mean() > 1 / 2
+            takes_turns, name = changes.mean() >= TURNS_SHARE, column.name or ""
+            is_named = ID_NAME.fullmatch(name) or SOURCE_NAME.fullmatch(name.lower())
+            even_step = _usual_step(seconds, own_before, own_after) / len(np.unique(codes))
+            is_quick = takes_turns and step < QUICK_STEP
             is_calmer = CALMER * _mean_jumps(values, own_before, own_after) < _mean_jumps(values, before, after)
-            if splits_ties or (is_calmer.any() and (column.kind == "text" or ID_NAME.fullmatch(column.name or ""))):
+            has_own_levels = is_calmer.any() and (column.kind == "text" or is_named) and (is_quick or np.isnan(step))
+            if splits_ties or (takes_turns and is_named) or (is_quick and 2 * step < even_step) or has_own_levels:
                 names.append(str(column.key))
         return names
 
@@ -85,6 +101,12 @@ def _steps(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(series, kind="stable")
     stays = series[order[1:]] == series[order[:-1]]
     return order[:-1][stays], order[1:][stays]
+
+
+def _usual_step(seconds: np.ndarray, before: np.ndarray, after: np.ndarray) -> float:
+    """The median time that these steps take, or NaN if they have no times."""
+    steps = np.abs(seconds[after] - seconds[before])
+    return np.nan if np.isnan(steps).all() else float(np.nanmedian(steps))
 
 
 def _mean_jumps(values: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
