@@ -136,8 +136,9 @@ def try_one(target, path, rng):
         loaded = sdrml.load(path, mmap=rng.random() < 0.5)
         with suppress(Exception):  # a forged object may refuse to answer in any way, but not crash or hang
             kind = KINDS[type(loaded).__name__]
-            if getattr(loaded, "epochs", None):  # any number is a valid setting, which a new fit would obey
-                loaded.epochs = 1
+            for _, step in getattr(loaded, "steps", [("", loaded)]):
+                if getattr(step, "epochs", None):  # any number is a valid setting, which a new fit would obey
+                    step.epochs = 1
             kind.answer(loaded)
             kind.answer_after_more(loaded)
 
