@@ -181,10 +181,10 @@ def _best_neighbour_count(memory: Any, X: Any, y: Any) -> int:
     errors = dict.fromkeys((memory.n_neighbors, *NEIGHBOUR_COUNTS), 0.0)
     held_out = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
     for rows in np.array_split(held_out, -(-TUNING_FOLDS * len(held_out) // len(y))):
-        model = clone(memory).fit(np.delete(X, rows, axis=0), np.delete(y, rows))
-        truth = y[rows, None] == model.classes_
-        for count in errors:
-            errors[count] += float(np.sum((model.set_params(n_neighbors=count).predict_proba(X[rows]) - truth) ** 2))
+        X_rest, y_rest = np.delete(X, rows, axis=0), np.delete(y, rows)
+        for count in errors:  # each needs a fit of its own, which learns how to weigh that many votes
+            model = clone(memory).set_params(n_neighbors=count).fit(X_rest, y_rest)
+            errors[count] += float(np.sum((model.predict_proba(X[rows]) - (y[rows, None] == model.classes_)) ** 2))
     return int(next(count for count, error in errors.items() if WORTHWHILE * error <= min(errors.values())))
 
 
