@@ -91,6 +91,8 @@ def _arrow_strings(X: Any) -> Any:
         return None
     import pyarrow as pa
 
+    if library not in ("pyarrow", "polars"):
+        X = pa.array(X)  # `chunked_array` would take each text of a pandas 2 column for a chunk of characters
     column = pa.chunked_array([X] if isinstance(X, pa.Array) else X)
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):

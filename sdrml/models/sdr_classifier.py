@@ -270,7 +270,7 @@ class SDRClassifier(SteppedClassifier, AveragedModel):
         for parts in self._passes(X, n_epochs, rng, self.progress):
             n_right = 0
             for order in parts:
-                rates = rate * (1 - decay * np.arange(done, done + len(order)) / (n_epochs * n_samples))
+                rates = rate * (1 - decay * np.arange(done, done + len(order)) / float(n_epochs * n_samples))
                 n_right += samples.softmax(order, self._weights, rates, self._bias_input)
                 done += len(order)
             self.history_.setdefault("accuracy", []).append(n_right / n_samples)

@@ -122,7 +122,8 @@ def test_every_form_of_a_time_has_one_code():
 
 def test_a_time_zone_reads_instants_on_its_clock():
     encoder = DateEncoder(timezone="Europe/Paris").fit([[0]])
-    instants = pd.Series(pd.to_datetime(["2024-01-15 11:00", "2024-07-15 10:00", "9999-07-15 10:00", None], utc=True))
+    times = np.array(["2024-01-15 11:00", "2024-07-15 10:00", "9999-07-15 10:00", None], "M8[us]")
+    instants = pd.Series(times).dt.tz_localize("UTC")
     expected = encoder.encode(["2024-01-15 12:00", "2024-07-15 12:00", "9999-07-15 12:00", None])
     seconds = (instants - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     for form in instants, instants.dt.tz_convert("Etc/GMT-9"), instants.tolist(), seconds:

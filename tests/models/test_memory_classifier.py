@@ -110,6 +110,7 @@ def texts(rng, n):
         rng.zipf(1.2, (n, 40)) % 8000,
     )
     counts = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(n), 40), words.ravel())), (n, 8000))
+    counts.sum_duplicates()
     return TfidfTransformer().fit_transform(counts), y
 
 

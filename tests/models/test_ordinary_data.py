@@ -208,6 +208,7 @@ def test_ranking_mq2008_with_a_code_for_missing(rng, public_data):
     assert RankNet().fit(X[:cut], y[:cut], qid[:cut]).score(X[cut:], y[cut:], qid[cut:]) >= 0.46
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith(("1.6.", "1.7.")), reason="its scorer routes nothing to steps")
 def test_ranking_in_a_pipeline_scores_as_the_bare_model(rng):
     X, merit, qid = ranking(rng, 1200)
     y, routed = np.digitize(merit, [0, 1]), {"qid": qid, "groups": qid}

@@ -179,7 +179,7 @@ def test_every_form_of_texts_gives_one_result():
     column = pa.array(["before", *texts])[1:]
     forms = [tuple(texts), iter(texts), np.array(texts), pd.Series(texts), pd.Series(texts, dtype="category"), column]
     forms += [pa.chunked_array([column[:1], column[:0], column[1:]]), column.dictionary_encode()]
-    for form in [*forms, column.cast(pa.string_view())]:
+    for form in [*forms, pa.array(texts, pa.string_view()), pd.Series(texts, dtype="string[pyarrow]")]:
         np.testing.assert_array_equal(TextEncoder().encode(form), TextEncoder().encode(texts))
 
 
