@@ -29,7 +29,9 @@ ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|uuid|guid)|id[ _.-].*|index|key|row|row[ _.]?(id|names?|number|num|no)"
     r"|(user|item|doc|movie|product|customer|passenger|image|sample|order|patient|q)id)|.*[a-z0-9](Id|ID)"
 )
-WITH_A_YEAR = re.compile(r"(19|20)\d\d|^\d\d?/\d\d?/\d\d|^\d\d\.\d\d\.\d\d|^\d\d?-\w{3}-\d\d")  # unlike version 1.2.10
+# A year of four digits, or a form with one of two: 1/31/20, 31.01.20 or 31-Jan-20. A version such as 1.2.10 is neither.
+WITH_A_YEAR = re.compile(r"(19|20)\d\d|^\d\d?/\d\d?/\d\d|^\d\d\.\d\d\.\d\d|^\d\d?-\w{3}-\d\d")
+# A number and its unit, such as 637 kg or 80 m2; or a time such as 18:30 or 0:31:50.
 WITH_A_UNIT = re.compile(r"-?[0-9][0-9.,]*\s?(?P<unit>[^\s0-9.,:]{1,12}[23]?)|[0-9]+(:[0-5][0-9]){1,2}(\.[0-9]+)?")
 MANY_QUANTITIES = 30  # fewer, such as 8 GB and 16 GB, serve well as categories
 FEW_WORDS, MANY_NUMBERS = 3, 10  # so few different words among so many different numbers are mistakes
@@ -146,8 +148,10 @@ class Column:
     @cached_property
     def is_date(self) -> bool:
         """Whether it holds dates in that form or in another, such as 31.01.2020."""
-        if self.is_iso_date or self.kind != "text" or not all(map(WITH_A_YEAR.search, self.counts)):
-            return self.is_iso_date
+        if self.is_iso_date:
+            return True
+        if self.kind != "text" or not all(map(WITH_A_YEAR.search, self.counts)):
+            return False
         from sdrml.datasets.dates import holds_dates
 
         return holds_dates(self)

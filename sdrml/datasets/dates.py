@@ -76,7 +76,7 @@ class DateReader:
         written = as_text(batch, self.column)
         if (times := as_timestamps(written)) is not None:  # the usual case: ISO 8601 with no offset
             return np.asarray(times.to_numpy(zero_copy_only=False)).astype("M8[s]")
-        text = pc.replace_substring_regex(pc.utf8_lower(written).fill_null(""), r"(\d)" + ZONE_NAME, r"\1")
+        text = _lower_without_zone_name(written)
         text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d)$", r"\1-01")  # a month
         text = pc.replace_substring_regex(text, r"^(\d+),(\d+)$", r"\1.\2")  # a decimal comma
         text = pc.replace_substring_regex(
@@ -176,9 +176,14 @@ def day_first_in(column: Column) -> bool | None:
     return _day_first_in(_first_readings(column))
 
 
+def _lower_without_zone_name(written: pa.Array) -> pa.Array:
+    """Cells in the form that the patterns above are for. A missing one becomes empty."""
+    return pc.replace_substring_regex(pc.utf8_lower(written).fill_null(""), r"(\d)" + ZONE_NAME, r"\1")
+
+
 def _first_readings(column: Column) -> np.ndarray:
     """A row of `_readings` for each of a column's different first cells."""
-    text = pc.replace_substring_regex(pc.utf8_lower(pa.array(list(column.counts))), r"(\d)" + ZONE_NAME, r"\1")
+    text = _lower_without_zone_name(pa.array(list(column.counts)))
     moments = pc.extract_regex(text, MOMENT).to_pylist()
     return np.array([_readings(moment["day"] + moment["year"] if moment else "") for moment in moments])
 

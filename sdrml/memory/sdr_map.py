@@ -20,7 +20,8 @@ from sdrml_ext import recall, table
 MAX_SDR_SIZE = 65536  # slot numbers fit in 32 bits
 ALL_IDS = 2**31 - 1
 CELL_BYTES = 4
-# A batch pays once for reading the table, so its rounds should be large. At this cost per write one has about 2^27.
+# The time of a write in nanoseconds, as `slices` is told it. It is set low so that a round has about 130 million
+# writes, since each round of a large batch reads the whole table once.
 BULK_WRITE = 0.3
 SWEEP_CELL = CELL_BYTES * costs.READ_BYTE  # the cost of a cell in a pass over the whole table
 

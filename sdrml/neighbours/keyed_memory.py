@@ -256,7 +256,8 @@ class KeyedMemory(Persistent):
         least = self._check_similarity(self.DUPLICATE_SIMILARITY if min_similarity is None else min_similarity)
         keys, items = self._check_pairs(keys, X)
         holdings = self._holdings_with_room(items, len(keys))
-        if len(keys) == 1 and keys[0] not in holdings.keys and holdings is self._holdings:
+        is_first_call = self._holdings is None  # which must go through `_adopt`
+        if len(keys) == 1 and keys[0] not in holdings.keys and not is_first_call:
             return self._deduplicate_one(holdings, keys, items, least)
         self._check_values(items)
         call = Deduplication(holdings, keys, items, least, self._recall, self.n_threads)

@@ -19,12 +19,14 @@ def embed_whole(name: str, texts: list[str]) -> np.ndarray:
     different places are then nearly at right angles, and the cosine of two texts is about the mean cosine of their
     first pieces, their second pieces and so on, weighted by length.
     """
-    pieces = [_pieces(_model(name), text) for text in texts]
-    vectors = embed_starts(name, [piece for own in pieces for piece in own])
-    result, rows = np.zeros((len(texts), vectors.shape[-1]), np.float32), iter(vectors)
-    for total, own in zip(result, pieces, strict=True):
-        for place, (piece, vector) in enumerate(zip(own, rows, strict=False)):
-            total += _signs(place, len(vector)) * vector * (np.sqrt(len(piece)) / (np.linalg.norm(vector) or 1))
+    pieces = [
+        (row, place, piece) for row, text in enumerate(texts) for place, piece in enumerate(_pieces(_model(name), text))
+    ]
+    vectors = embed_starts(name, [piece for _, _, piece in pieces])
+    result = np.zeros((len(texts), vectors.shape[-1]), np.float32)
+    for (row, place, piece), vector in zip(pieces, vectors, strict=True):
+        weight = np.sqrt(len(piece)) / (np.linalg.norm(vector) or 1)
+        result[row] += _signs(place, len(vector)) * vector * weight
     return result
 
 
@@ -42,8 +44,10 @@ def _pieces(model: Any, text: str) -> list[str]:
 
 def _signs(place: int, n_features: int) -> np.ndarray:
     """The first piece keeps its signs, so a short text gets the model's own vector. Saved states rely on these."""
-    words = np.random.SeedSequence(place).generate_state(n_features)
-    return np.where(words % 2 * place > 0, -1, 1)
+    if place == 0:
+        return np.ones(n_features, int)
+    is_flipped = np.random.SeedSequence(place).generate_state(n_features) % 2 == 1
+    return np.where(is_flipped, -1, 1)
 
 
 @functools.cache

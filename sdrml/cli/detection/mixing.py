@@ -25,7 +25,7 @@ class MixingCheck:
     - Its values take turns, and it is named like an id or a source of readings.
     - Its values take turns in bursts, as when hosts are polled one after another.
     - It is text or is named like an id, and a metric jumps far less among the rows with one of its values. If there are
-      times, its values must also take turns within minutes, since the status of a single series does not.
+      times, its values must also take turns within the hour, since the status of a single series does not.
     """
 
     def __init__(self, feed: Feed) -> None:
@@ -66,34 +66,54 @@ class MixingCheck:
     def _telling_columns(self, series: np.ndarray, before: np.ndarray, after: np.ndarray) -> list[str]:
         """Their names, with those of text first."""
         values = np.concatenate([rows.values for rows in self._seen])
-        seconds = np.full(len(values), np.nan)
-        if self._seen[0].times is not None:
-            seconds = (np.concatenate([rows.times for rows in self._seen]) - np.datetime64(0, "s")) / np.timedelta64(
-                1, "s"
-            )
+        seconds = self._seconds()
         is_tied, step = seconds[before] == seconds[after], _usual_step(seconds, before, after)
-        names = []
-        for column in sorted(self._columns, key=lambda column: column.kind != "text"):
+        mixed_jumps = _mean_jumps(values, before, after)
+
+        def tells_series_apart(column: Column) -> bool:
+            """The rules of the class's description, in turn."""
             codes = self._codes(column)
             own_before, own_after = _steps(series * len(codes) + codes)
             if 2 * len(own_before) < len(before):  # its values hardly repeat
-                continue
+                return False
             changes = codes[before] != codes[after]
-            splits_ties = is_tied.mean() >= TIED_SHARE and changes[is_tied].mean() > 1 / 2
-            takes_turns, name = changes.mean() >= TURNS_SHARE, column.name or ""
-            is_named = ID_NAME.fullmatch(name) or SOURCE_NAME.fullmatch(name.lower())
-            even_step = _usual_step(seconds, own_before, own_after) / len(np.unique(codes))
-            is_quick = takes_turns and step < QUICK_STEP
-            is_calmer = CALMER * _mean_jumps(values, own_before, own_after) < _mean_jumps(values, before, after)
-            has_own_levels = is_calmer.any() and (column.kind == "text" or is_named) and (is_quick or np.isnan(step))
-            if splits_ties or (takes_turns and is_named) or (is_quick and 2 * step < even_step) or has_own_levels:
-                names.append(str(column.key))
-        return names
+            if is_tied.mean() >= TIED_SHARE and changes[is_tied].mean() > 1 / 2:
+                return True
+
+            takes_turns = changes.mean() >= TURNS_SHARE
+            if takes_turns and _names_a_source(column):
+                return True
+
+            takes_turns_quickly = takes_turns and step < QUICK_STEP
+            step_if_evenly_spaced = _usual_step(seconds, own_before, own_after) / len(np.unique(codes))
+            if takes_turns_quickly and 2 * step < step_if_evenly_spaced:
+                return True
+
+            has_times = not np.isnan(step)
+            if (has_times and not takes_turns_quickly) or not (column.kind == "text" or _names_a_source(column)):
+                return False
+            return bool((CALMER * _mean_jumps(values, own_before, own_after) < mixed_jumps).any())
+
+        text_first = sorted(self._columns, key=lambda column: column.kind != "text")
+        return [str(column.key) for column in text_first if tells_series_apart(column)]
+
+    def _seconds(self) -> np.ndarray:
+        """Each row's time in seconds since 1970, or NaN if it has none."""
+        if self._seen[0].times is None:
+            return np.full(self._n_rows, np.nan)
+        times = np.concatenate([rows.times for rows in self._seen])
+        return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
     def _codes(self, column: Column) -> np.ndarray:
         """A number for each row's value in this column."""
         cells = pa.concat_arrays([as_text(rows.batch, column) for rows in self._seen])[:MOST_ROWS]
         return np.asarray(cells.fill_null("").dictionary_encode().indices)
+
+
+def _names_a_source(column: Column) -> bool:
+    """Whether its name is like `user_id` or `host`."""
+    name = column.name or ""
+    return bool(ID_NAME.fullmatch(name) or SOURCE_NAME.fullmatch(name.lower()))
 
 
 def _steps(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -84,7 +84,9 @@ class Learner:
         store, in_order = Store.of_matrix(self.X, self.n_threads, keep_bytes=True), first_rows(self.samples.n)
         whole = Recollection(self.samples, None, store, in_order, Scan(), mixture, self.samples.n)
         n_lost = 0
-        for some in filter(len, np.split(doubtful, [FIRST_DOUBTED])):
+        for some in (doubtful[:FIRST_DOUBTED], doubtful[FIRST_DOUBTED:]):
+            if not len(some):
+                break
             whole_ballots = whole.held_out_ballots(probes[some], self.k, self.n_threads, without_twins)
             guesses = voting.best_classes(whole_ballots, totals, mixture)
             n_lost += int(np.count_nonzero(guesses == truth[some]) - np.count_nonzero(was_right[some]))
